@@ -1,0 +1,1 @@
+"""ADELE for nerfstudio: photos in, watertight mesh out."""

@@ -1,0 +1,1 @@
+"""Capture layouts, photos, masks and lenses, and nerfstudio's view of them."""

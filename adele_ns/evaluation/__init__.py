@@ -1,0 +1,1 @@
+"""Error measures, the datasets' protocols and the benchmark."""

@@ -1,0 +1,1 @@
+"""From a trained run to files: cleaning, simplifying, baking and writing."""

@@ -1,0 +1,1 @@
+"""Cameras, the region of interest, the adaptive grid and the mesh that it yields."""

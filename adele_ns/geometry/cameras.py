@@ -1,0 +1,67 @@
+"""Ideal pinhole cameras: the only kind that the core knows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Pinholes:
+    """V cameras with x right, y down and z forward. The top left pixel's centre is at (0.5, 0.5)."""
+
+    intrinsics: Tensor
+    """[V, 4] fx, fy, cx, cy in pixels."""
+    rotations: Tensor
+    """[V, 3, 3] camera to world."""
+    eyes: Tensor
+    """[V, 3] centres in the world."""
+    sizes: Tensor
+    """[V, 2] integer width and height."""
+
+    def __len__(self) -> int:
+        return len(self.eyes)
+
+    def __getitem__(self, views: Tensor | slice) -> Pinholes:
+        return Pinholes(self.intrinsics[views], self.rotations[views], self.eyes[views], self.sizes[views])
+
+    def to(self, device: torch.device | str) -> Pinholes:
+        return Pinholes(*(part.to(device) for part in (self.intrinsics, self.rotations, self.eyes, self.sizes)))
+
+    def shrunk(self, factor: int) -> Pinholes:
+        """The cameras of images in which each block of factor x factor pixels became one."""
+        return Pinholes(self.intrinsics / factor, self.rotations, self.eyes, self.sizes // factor)
+
+    def unprojections(self) -> Tensor:
+        """[V, 3, 3] maps from (u, v, 1) to the world direction that advances depth by one."""
+        fx, fy, cx, cy = self.intrinsics[:, None].unbind(-1)
+        right, down, forward = self.rotations.unbind(-1)
+        return torch.stack([right / fx, down / fy, forward - right * cx / fx - down * cy / fy], -1)
+
+    def projections(self) -> Tensor:
+        """[V, 3, 4] maps from (x, y, z, 1) to depth * (u, v, 1)."""
+        fx, fy, cx, cy = self.intrinsics[:, None].unbind(-1)
+        right, down, forward = self.rotations.unbind(-1)
+        linear = torch.stack([right * fx + forward * cx, down * fy + forward * cy, forward], 1)
+        return torch.cat([linear, -linear @ self.eyes[..., None]], -1)
+
+    def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Pixels [V, N, 2] and depths [V, N] of points [N, 3] in every view."""
+        matrices = self.projections()
+        scaled = points @ matrices[..., :3].mT + matrices[:, None, :, 3]
+        return scaled[..., :2] / scaled[..., 2:].clamp(min=1e-9), scaled[..., 2]
+
+    def contain(self, pixels: Tensor, depths: Tensor) -> Tensor:
+        """[V, N] whether the results of `project` lie in front of the cameras and inside their images."""
+        return (depths > 0) & ((pixels >= 0) & (pixels < self.sizes[:, None])).all(-1)
+
+    def directions(self, views: Tensor, pixels: Tensor) -> Tensor:
+        """[N, 3] world directions, advancing depth by one, through pixels [N, 2] of views [N]."""
+        matrices = self.unprojections().index_select(0, views)
+        return matrices[..., 0] * pixels[:, :1] + matrices[..., 1] * pixels[:, 1:] + matrices[..., 2]
+
+    def pixel_width(self, point: Tensor) -> float:
+        """The median width of a pixel at a point [3], in the world's units."""
+        return float(((self.eyes - point).norm(dim=-1) / self.intrinsics[:, 0]).median())

@@ -1,0 +1,58 @@
+"""The box that is reconstructed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from adele_ns.geometry.cameras import Pinholes
+
+
+@dataclass(frozen=True)
+class Region:
+    """An oriented box. In its local frame it is centred, axis-aligned, and its longest side spans [-1, 1]."""
+
+    centre: Tensor
+    """[3] in the world."""
+    axes: Tensor
+    """[3, 3] rotation whose columns are the box's axes in the world."""
+    half_sides: Tensor
+    """[3] in the world's units."""
+
+    @property
+    def scale(self) -> Tensor:
+        """World units per local unit."""
+        return self.half_sides.max()
+
+    @property
+    def extent(self) -> Tensor:
+        """[3] half sides in the local frame."""
+        return self.half_sides / self.scale
+
+    def to_local(self, points: Tensor) -> Tensor:
+        return (points - self.centre) @ self.axes / self.scale
+
+    def to_world(self, points: Tensor) -> Tensor:
+        return points * self.scale @ self.axes.T + self.centre
+
+    def local_cameras(self, cameras: Pinholes) -> Pinholes:
+        return replace(cameras, rotations=self.axes.T @ cameras.rotations, eyes=self.to_local(cameras.eyes))
+
+    def corners(self) -> Tensor:
+        """[8, 3] in the world; corners whose indices differ in one bit share an edge."""
+        sides = self.centre.new_tensor([-1.0, 1.0])
+        return self.to_world(torch.cartesian_prod(sides, sides, sides) * self.extent)
+
+
+def box_distance(points: Tensor, extent: Tensor) -> Tensor:
+    """[...] how far points [..., 3] lie beyond the nearest wall of a centred box; negative inside."""
+    return (points.abs() - extent).amax(-1)
+
+
+def box_span(origins: Tensor, directions: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
+    """Where rays [N, 3] enter and leave a centred box, [N] each. A ray that misses it leaves before it enters."""
+    inverse = 1 / torch.where(directions.abs() < 1e-9, 1e-9, directions)
+    middle, half = -origins * inverse, extent * inverse.abs()
+    return (middle - half).amax(-1).clamp(min=0), (middle + half).amin(-1)

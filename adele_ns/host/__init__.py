@@ -1,0 +1,1 @@
+"""The Trainer, the ns-export hook and every workaround for nerfstudio."""

@@ -1,0 +1,1 @@
+"""The signed distance field, its appearance and the background."""

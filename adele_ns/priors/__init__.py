@@ -1,0 +1,1 @@
+"""What is known before training: the region and a starting shape."""

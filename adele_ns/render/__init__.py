@@ -1,0 +1,1 @@
+"""The volumetric and mesh renderers."""

@@ -1,0 +1,1 @@
+"""Losses, the schedule and the optimisation step."""

@@ -1,0 +1,1 @@
+"""One ns-train preset a file."""
