@@ -1,0 +1,1 @@
+"""A generated scene with a known shape, and the command that reconstructs it."""

@@ -1,0 +1,93 @@
+"""Photographs a glazed object by ray casting. It shares no code with the reconstruction, so it can check it."""
+
+from __future__ import annotations
+
+import numpy as np
+import open3d as o3d
+import trimesh
+from trimesh import unitize
+
+SAMPLES = 3
+"""Rays per pixel side."""
+LAMPS = unitize([[0.4, -0.7, 0.8], [-0.7, 0.6, 0.4], [0.5, 0.5, -0.5]]).astype(np.float32)
+LAMP_COLOURS = np.array([[0.75, 0.68, 0.58], [0.3, 0.35, 0.45], [0.25, 0.22, 0.2]], np.float32)
+GLAZES = np.array([[0.01, 0.04, 0.2], [0.02, 0.3, 0.42], [0.25, 0.6, 0.55], [0.85, 0.78, 0.6], [0.7, 0.25, 0.05]])
+
+
+def spiral(count: int, lowest: float = -1.0, highest: float = 1.0) -> np.ndarray:
+    """[count, 3] unit vectors, spread evenly between two heights."""
+    z = highest + (lowest - highest) * (np.arange(count) + 0.5) / count
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)
+
+
+class Studio:
+    """A mesh of about unit radius under a sky and three lamps, with shadows and highlights."""
+
+    def __init__(self, mesh: trimesh.Trimesh, seed: int) -> None:
+        self.mesh = mesh
+        self.tracer = o3d.t.geometry.RaycastingScene()
+        self.tracer.add_triangles(np.array(mesh.vertices, np.float32), np.array(mesh.faces, np.uint32))
+        lamps, sky = self._exposure(LAMPS), self._exposure(spiral(32)).mean(-1, keepdims=True)
+        light = lamps @ LAMP_COLOURS + 1.5 * sky
+        self.corners = np.hstack([mesh.vertex_normals, light, lamps]).astype(np.float32)[mesh.faces]
+        random = np.random.default_rng(seed)
+        frequencies = np.geomspace(5, 130, 40)
+        self.waves = (unitize(random.normal(size=(40, 3))) * frequencies[:, None]).astype(np.float32)
+        self.phases = random.uniform(0, 2 * np.pi, 40).astype(np.float32)
+        self.amplitudes = unitize(frequencies**-0.35).astype(np.float32)
+
+    def photograph(self, pose: np.ndarray, focal: float, size: tuple[int, int]) -> np.ndarray:
+        """[H, W, 4] uint8 sRGB with straight alpha, from a camera-to-world pose that looks along -z with y up."""
+        rotation, eye = pose[:3, :3], pose[:3, 3]
+        ahead = (self.mesh.vertices - eye) @ rotation
+        outline = focal * ahead[:, :2] / ahead[:, 2:] * [-1, 1] + np.divide(size, 2)
+        (left, top), (right, bottom) = np.clip([outline.min(0), outline.max(0) + 1], 0, size).astype(int)
+        u = (np.arange(left * SAMPLES, right * SAMPLES) + 0.5) / SAMPLES - size[0] / 2
+        v = (np.arange(top * SAMPLES, bottom * SAMPLES) + 0.5) / SAMPLES - size[1] / 2
+        directions = u[:, None] * rotation[:, 0] - v[:, None, None] * rotation[:, 1] - focal * rotation[:, 2]
+        samples = self._trace(eye.astype(np.float32), (directions / focal).astype(np.float32))
+        pixels = samples.reshape(bottom - top, SAMPLES, right - left, SAMPLES, 4).sum(1).sum(2)
+        linear = np.clip(pixels[..., :3] / np.maximum(pixels[..., 3:], 1), 0, 1)
+        image = np.zeros((size[1], size[0], 4), np.float32)
+        image[top:bottom, left:right, :3] = np.where(
+            linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055
+        )
+        image[top:bottom, left:right, 3] = pixels[..., 3] / SAMPLES**2
+        return (255 * image).round().astype(np.uint8)
+
+    def _cast(self, origins: np.ndarray, directions: np.ndarray) -> dict[str, np.ndarray]:
+        rays = np.concatenate(np.broadcast_arrays(origins, directions), -1, dtype=np.float32)
+        return {name: value.numpy() for name, value in self.tracer.cast_rays(o3d.core.Tensor.from_numpy(rays)).items()}
+
+    def _exposure(self, directions: np.ndarray) -> np.ndarray:
+        """[N, D] each vertex's cosine to each direction, or zero in shadow."""
+        normals = self.mesh.vertex_normals
+        cosines = np.maximum(normals @ directions.T, 0)
+        vertex, direction = cosines.nonzero()
+        blocked = self._cast((self.mesh.vertices + 0.01 * normals)[vertex], directions[direction])["t_hit"]
+        cosines[vertex, direction] *= np.isinf(blocked)
+        return cosines
+
+    def _trace(self, eye: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """[..., 4] linear colour and coverage."""
+        hits = self._cast(eye, directions)
+        hit = np.isfinite(hits["t_hit"])
+        rays, uv = directions[hit], hits["primitive_uvs"][hit]
+        weights = np.column_stack([1 - uv[:, 0] - uv[:, 1], uv])
+        values = np.einsum("nk,nkc->nc", weights, self.corners[hits["primitive_ids"][hit]])
+        normals, light, lamps = np.split(values, 3, -1)
+        normals = normals / np.linalg.norm(normals, axis=-1, keepdims=True)
+        mirrored = rays - 2 * np.einsum("nc,nc->n", rays, normals)[:, None] * normals
+        closeness = mirrored @ LAMPS.T / np.linalg.norm(rays, axis=-1, keepdims=True)
+        highlights = 0.7 * (lamps * np.exp(30 * (closeness - 1))) @ LAMP_COLOURS
+        samples = np.zeros((*hit.shape, 4), np.float32)
+        colours = self._glaze(eye + rays * hits["t_hit"][hit, None]) * light + highlights
+        samples[hit] = np.column_stack([colours, np.ones(len(colours), np.float32)])
+        return samples
+
+    def _glaze(self, points: np.ndarray) -> np.ndarray:
+        """[N, 3] albedo: bands of colour up the z axis, mottled at every scale."""
+        noise = np.sin(points @ self.waves.T + self.phases) @ self.amplitudes
+        level = 1.7 + 2.2 * points[:, 2] + 0.8 * noise
+        return np.stack([np.interp(level, np.arange(len(GLAZES)), channel) for channel in GLAZES.T], -1)
