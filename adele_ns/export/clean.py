@@ -1,0 +1,70 @@
+"""From the raw surface of a reconstruction to the mesh that users get."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from adele_ns.errors import AdeleError
+from adele_ns.export.halfedges import label_bodies
+from adele_ns.export.simplify import simplify
+from adele_ns.geometry.mesh import Mesh
+
+if TYPE_CHECKING:
+    from adele_ns.training.reconstruction import Reconstruction
+
+TOLERANCE_PIXELS = 0.02
+"""Triangles are merged for as long as the surface moves by less than this."""
+SPECK_PIXELS = 12.0
+"""A body with less volume than a cube of this side is a speck, unless it holds SPECK_SHARE of the largest's."""
+SPECK_SHARE = 0.02
+
+
+def finished_mesh(reconstruction: Reconstruction) -> Mesh:
+    """The reconstruction's surface in its world frame, without cavities or specks and within its triangle budget."""
+    mesh = solid_bodies(reconstruction.mesh(), (SPECK_PIXELS * reconstruction.pixel_width) ** 3)
+    max_faces = reconstruction.settings.max_faces
+    return mesh if max_faces is None else simplify(mesh, max_faces, TOLERANCE_PIXELS * reconstruction.pixel_width)
+
+
+def solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
+    """Drop cavities, whatever floats in them, and specks."""
+    labels, volumes = measure_bodies(mesh)
+    if not (volumes > 0).any():
+        raise AdeleError("The reconstruction has no surface. Check the poses and masks with `adele check`.")
+    kept = volumes >= min(speck_volume, SPECK_SHARE * volumes.max())
+    for body in np.flatnonzero(kept):
+        for cavity in np.flatnonzero(volumes < -volumes[body]):
+            point = mesh.vertices[mesh.faces[np.argmax(labels == body), 0]]
+            kept[body] &= not _encloses(select_faces(mesh, labels == cavity), point)
+    return select_faces(mesh, kept[labels])
+
+
+def largest_body(mesh: Mesh) -> Mesh:
+    labels, volumes = measure_bodies(mesh)
+    return select_faces(mesh, labels == volumes.argmax())
+
+
+def measure_bodies(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """Each face's body [F], and each closed body's volume [B], which is negative for a cavity."""
+    faces = mesh.faces.cpu().numpy()
+    labels = label_bodies(faces, len(mesh.vertices))
+    centred = Mesh(mesh.vertices.double() - mesh.vertices.double().mean(0), mesh.faces)
+    cones = (centred.area_normals() * centred.vertices[mesh.faces[:, 0]]).sum(-1) / 3
+    return labels, np.bincount(labels, cones.cpu().numpy())
+
+
+def select_faces(mesh: Mesh, kept: np.ndarray) -> Mesh:
+    """The faces where `kept` [F] is true, with only the vertices that they use."""
+    faces = mesh.faces[torch.from_numpy(kept)]
+    used = torch.bincount(faces.flatten(), minlength=len(mesh.vertices)) > 0
+    return Mesh(mesh.vertices[used], (used.cumsum(0) - 1)[faces])
+
+
+def _encloses(shell: Mesh, point: torch.Tensor) -> bool:
+    """Whether a closed shell fills the whole solid angle around a point."""
+    a, b, c = torch.nn.functional.normalize(shell.vertices - point, dim=-1)[shell.faces].unbind(1)
+    halves = torch.atan2((a * torch.linalg.cross(b, c)).sum(-1), 1 + (a * b + b * c + c * a).sum(-1))
+    return bool(halves.sum().abs() > torch.pi)
