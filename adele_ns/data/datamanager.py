@@ -1,0 +1,129 @@
+"""The DataManager: whole views for training, and rays and images for nerfstudio's stock commands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.cameras.rays import RayBundle
+from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
+from nerfstudio.data.datamanagers.base_datamanager import DataManager, VanillaDataManager
+from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanagerConfig
+from nerfstudio.data.pixel_samplers import PixelSampler, PixelSamplerConfig
+from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
+from tyro.conf import Suppress
+
+from adele_ns.data.dataparser import AdeleDataParserConfig
+from adele_ns.data.dataset import AlbumDataset, pixel_batch
+from adele_ns.data.options import LoadingOptions
+from adele_ns.data.outputs import host_cameras
+from adele_ns.data.scene import Scene
+from adele_ns.data.stock import read_with_stock_parser
+from adele_ns.geometry.views import Views
+
+
+@dataclass
+class AdeleDataManagerConfig(LoadingOptions, FullImageDatamanagerConfig):
+    """How photos become training views."""
+
+    _target: type = field(default_factory=lambda: AdeleDataManager)
+    dataparser: AnnotatedDataParserUnion = field(default_factory=AdeleDataParserConfig)
+
+    # `ns-render dataset` insists on this base class. Its options do nothing here, so they are hidden.
+    masks_on_gpu: Suppress[bool] = False
+    images_on_gpu: Suppress[bool] = False
+    camera_res_scale_factor: Suppress[float] = 1.0
+    eval_num_images_to_sample_from: Suppress[int] = -1
+    eval_num_times_to_repeat_images: Suppress[int] = -1
+    eval_image_indices: Suppress[None] = None
+    cache_images: Suppress[str] = "cpu"
+    cache_images_type: Suppress[str] = "uint8"
+    max_thread_workers: Suppress[None] = None
+    train_cameras_sampling_strategy: Suppress[str] = "random"
+    train_cameras_sampling_seed: Suppress[int] = 0
+    fps_reset_every: Suppress[int] = 0
+
+
+class AdeleDataManager(VanillaDataManager):
+    """Constructing it reads poses and the photos' headers; pixels are decoded when they are first asked for.
+
+    Several stock commands insist on the base class, none of whose loading is used.
+    """
+
+    config: AdeleDataManagerConfig
+    train_pixel_sampler: PixelSampler
+
+    def __init__(
+        self,
+        config: AdeleDataManagerConfig,
+        device: torch.device | str = "cpu",
+        test_mode: Literal["test", "val", "inference"] = "val",
+        world_size: int = 1,
+        local_rank: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        DataManager.__init__(self)
+        self.config, self.device, self.test_mode = config, device, test_mode
+        self.world_size, self.local_rank = world_size, local_rank
+        config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
+        if isinstance(config.dataparser, AdeleDataParserConfig):
+            capture, downscale = config.dataparser.setup().capture, config.dataparser.downscale_factor or 1
+        else:
+            capture, downscale = read_with_stock_parser(config.dataparser), 1
+        self.scene = Scene(capture, config, torch.device(device).type == "cuda", downscale)
+        self.model_to_input = torch.from_numpy(capture.model_to_input)
+        """[4, 4] float64 similarity from the model frame to the frame and units of the user's poses."""
+        self.region = self.scene.region
+        """The user's box in the model frame, or None."""
+        self.up = self.scene.up
+        """[3] in the model frame, or None if the photos do not agree."""
+        self.has_held_out_views = bool(capture.held_out)
+        """If not, evaluation runs on the training views."""
+
+        self.train_dataset = AlbumDataset(self.scene.train, capture.model_to_input)
+        self.eval_dataset = AlbumDataset(self.scene.eval, capture.model_to_input)
+        self.train_dataparser_outputs = self.train_dataset._dataparser_outputs
+        self.train_pixel_sampler = PixelSamplerConfig().setup()  # the exporters set its batch size
+        self.eval_dataloader = self.fixed_indices_eval_dataloader = FixedIndicesEvalDataloader(
+            self.eval_dataset, device=device
+        )
+        self._train_views: Views | None = None
+
+    def train_views(self) -> Views:
+        """On the CPU. The first call decodes the photos and logs what was understood."""
+        if self._train_views is None:
+            self._train_views, summary = self.scene.load_train_views()
+            print("\n".join(summary), flush=True)
+        return self._train_views
+
+    def eval_views(self) -> Views:
+        """The held-out views or, if there are none, the training views. On the CPU."""
+        return self.scene.eval.views() if self.has_held_out_views else self.train_views()
+
+    def next_train(self, step: int) -> tuple[RayBundle, dict]:
+        return self._random_rays(self.train_views())
+
+    def next_eval(self, step: int) -> tuple[RayBundle, dict]:
+        return self._random_rays(self.eval_views())
+
+    def next_eval_image(self, step: int) -> tuple[Cameras, dict]:
+        self.eval_count += 1
+        return self.eval_dataloader.get_camera((self.eval_count - 1) % len(self.eval_dataset))
+
+    def get_train_rays_per_batch(self) -> int:
+        return self.train_pixel_sampler.num_rays_per_batch
+
+    def get_eval_rays_per_batch(self) -> int:
+        return self.get_train_rays_per_batch()
+
+    def _random_rays(self, views: Views) -> tuple[RayBundle, dict]:
+        count = self.get_train_rays_per_batch()
+        indices = torch.empty(0, 3, dtype=torch.long)
+        while len(indices) < count:
+            drawn = torch.stack([torch.randint(side, (count,)) for side in views.usable.shape], -1)
+            indices = torch.cat([indices, drawn[views.usable[drawn.unbind(-1)]]])[:count]
+        rays = host_cameras(views.cameras).generate_rays(indices[:, :1], coords=indices[:, 1:] + 0.5)
+        return rays.to(self.device), {"indices": indices, **pixel_batch(views.rgba[indices.unbind(-1)])}

@@ -1,0 +1,28 @@
+"""The choices that users have in how a capture is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass
+class ParsingOptions:
+    """Which photos are used, and which way up."""
+
+    eval_interval: int | None = None
+    """Hold out every n-th photo for evaluation. By default all photos train, unless the data names a split."""
+    exif_rotation: Literal["auto", "apply", "ignore"] = "auto"
+    """Whether the poses describe photos after their EXIF rotation. `auto` tells by the sizes that the poses state."""
+
+
+@dataclass
+class LoadingOptions:
+    """How photos become training views."""
+
+    masks: Literal["auto", "silhouette", "inverted", "ignore", "none"] = "auto"
+    """What black in a mask means. silhouette: empty space. inverted: the subject. ignore: pixels to leave out."""
+    max_megapixels: float | None = None
+    """Shrink larger photos to this. By default about 0.6 on a CPU and 2 on a GPU, and less for very many photos."""
+    region: tuple[float, float, float, float, float, float] | None = None
+    """The box to reconstruct, in the frame of your poses: lowest x y z, then highest x y z. By default it is found."""

@@ -1,0 +1,39 @@
+"""Shots in the form that nerfstudio takes them."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from nerfstudio.cameras.cameras import Cameras, CameraType
+from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
+from nerfstudio.data.scene_box import SceneBox
+
+from adele_ns.data.capture import FLIP_YZ, Shot
+from adele_ns.data.frame import cameras_in_model, decompose
+from adele_ns.data.lens import Lens
+from adele_ns.geometry.cameras import Pinholes
+
+
+def host_cameras(cameras: Pinholes, lenses: list[Lens] | None = None) -> Cameras:
+    """nerfstudio's cameras, with the distortion of `lenses` if they are given."""
+    poses = torch.cat([cameras.rotations, cameras.eyes[..., None]], -1) * torch.from_numpy(FLIP_YZ).float()
+    fx, fy, cx, cy = cameras.intrinsics.clone()[:, None].unbind(-1)
+    width, height = cameras.sizes.clone()[:, None].unbind(-1)
+    if lenses is None:
+        return Cameras(poses, fx, fy, cx, cy, width, height)
+    distortion = torch.tensor([(*(*lens.radial, 0, 0, 0, 0)[:4], *lens.tangential) for lens in lenses]).float()
+    types = [CameraType.FISHEYE if lens.fisheye else CameraType.PERSPECTIVE for lens in lenses]
+    return Cameras(poses, fx, fy, cx, cy, width, height, distortion, types)
+
+
+def dataparser_outputs(shots: list[Shot], lenses: list[Lens], model_to_input: np.ndarray) -> DataparserOutputs:
+    """The recorded transform and scale lead back to the frame of the user's poses."""
+    scale, axes, centre = decompose(model_to_input)
+    distorted = not all(lens.is_pinhole for lens in lenses)
+    return DataparserOutputs(
+        image_filenames=[shot.photo for shot in shots],
+        cameras=host_cameras(cameras_in_model(shots, lenses, model_to_input), lenses if distorted else None),
+        scene_box=SceneBox(torch.tensor([[-1.0] * 3, [1.0] * 3])),
+        dataparser_transform=torch.from_numpy(np.column_stack([axes.T, -axes.T @ centre])).float(),
+        dataparser_scale=1 / scale,
+    )

@@ -1,0 +1,84 @@
+"""Captures read by one of nerfstudio's own dataparsers, when the user names one."""
+
+from __future__ import annotations
+
+from copy import copy
+from pathlib import Path
+
+import numpy as np
+from nerfstudio.cameras.cameras import CameraType
+from nerfstudio.data.dataparsers.base_dataparser import DataParserConfig, DataparserOutputs
+from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
+from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
+from nerfstudio.data.dataparsers.sdfstudio_dataparser import SDFStudioDataParserConfig
+
+from adele_ns.data.capture import FLIP_YZ, Capture, Entry, Listing
+from adele_ns.data.files import read_json, reading
+from adele_ns.data.lens import Lens
+from adele_ns.data.options import ParsingOptions
+from adele_ns.data.reading import check_listing
+from adele_ns.errors import AdeleError
+
+LEGACY_APPLIED_TRANSFORM = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]
+"""What the nerfstudio parser assumes of a transforms.json that has a COLMAP model beside it and states none."""
+
+
+def read_with_stock_parser(config: DataParserConfig) -> Capture:
+    """Keeps the parser's split and model frame."""
+    config, name = copy(config), type(config).__name__.removesuffix("DataParserConfig")
+    # Each of these would ask a question, and then write into the user's folder.
+    if isinstance(config, ColmapDataParserConfig):
+        if not (config.data / f"{config.images_path}_{config.downscale_factor}").is_dir():
+            config.downscale_factor = 1
+    elif isinstance(config, NerfstudioDataParserConfig):
+        config.load_3D_points = False
+    try:
+        with reading(config.data):
+            parser = config.setup()
+            train, test = (parser.get_dataparser_outputs(split) for split in ("train", "test"))
+            to_input = _model_to_input(config, train)
+    except (AssertionError, RuntimeError, NotImplementedError) as error:
+        raise AdeleError(f"The {name} dataparser cannot read {config.data}: {str(error).strip()}") from error
+    entries = _entries(train, to_input, held_out=False)
+    trained = {entry.name for entry in entries}
+    entries += [entry for entry in _entries(test, to_input, held_out=True) if entry.name not in trained]
+    points = train.metadata.get("points3D_xyz")
+    read_points = None if points is None else lambda: points.double().numpy() @ to_input[:3, :3].T + to_input[:3, 3]
+    listing = Listing(f"as read by the {name} dataparser", config.data, entries, read_points)
+    return check_listing(listing, ParsingOptions(), to_input)
+
+
+def _square(rows: object) -> np.ndarray:
+    return np.vstack([np.asarray(rows, dtype=float)[:3], [0, 0, 0, 1]])
+
+
+def _model_to_input(config: DataParserConfig, outputs: DataparserOutputs) -> np.ndarray:
+    """Two parsers record a transform that does not lead to the frame of the poses in their file."""
+    transform, scale = _square(outputs.dataparser_transform), float(outputs.dataparser_scale)
+    if isinstance(config, NerfstudioDataParserConfig):
+        meta = read_json(config.data if config.data.suffix == ".json" else config.data / "transforms.json")
+        assumed = LEGACY_APPLIED_TRANSFORM if (config.data / "colmap/sparse/0").exists() else np.eye(4)
+        transform = transform @ np.linalg.inv(_square(meta.get("applied_transform", assumed)))
+        scale /= float(meta.get("applied_scale", 1))
+    elif isinstance(config, SDFStudioDataParserConfig):
+        oriented = _square(outputs.metadata["transform"]) if config.auto_orient else np.eye(4)
+        to_measured = _square(read_json(config.data / "meta_data.json").get("worldtogt", np.eye(4)))
+        transform = oriented @ np.linalg.inv(to_measured)
+    return np.linalg.inv(np.diag([scale, scale, scale, 1]) @ transform)
+
+
+def _entries(outputs: DataparserOutputs, to_input: np.ndarray, held_out: bool) -> list[Entry]:
+    entries = []
+    for index, photo in enumerate(map(Path, outputs.image_filenames)):
+        camera = outputs.cameras[index]
+        kind = CameraType(int(camera.camera_type))
+        if kind not in (CameraType.PERSPECTIVE, CameraType.FISHEYE):
+            raise AdeleError(f"{photo} has a camera of type {kind.name}; use perspective or fisheye photos.")
+        *radial, p1, p2 = [0.0, 0.0] if camera.distortion_params is None else camera.distortion_params.tolist()
+        fx, fy, cx, cy = map(float, (camera.fx, camera.fy, camera.cx, camera.cy))
+        size, fisheye = (int(camera.width), int(camera.height)), kind == CameraType.FISHEYE
+        lens = Lens(size, fx, fy, cx, cy, tuple(radial), tangential=(p1, p2), fisheye=fisheye)
+        pose = to_input @ _square(camera.camera_to_worlds) * FLIP_YZ
+        mask = outputs.mask_filenames[index] if outputs.mask_filenames else None
+        entries.append(Entry(str(photo), photo if photo.is_file() else None, pose, lens, mask, held_out))
+    return entries
