@@ -1,0 +1,1 @@
+"""Threaded Numba versions of the kernels. They compile on first use and are cached on disk."""

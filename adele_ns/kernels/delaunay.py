@@ -1,0 +1,28 @@
+"""Delaunay tetrahedralisation."""
+
+import torch
+from torch import Tensor
+
+from adele_ns.kernels.backends import implementation
+
+HULL = 2.0
+"""Half the side of the cube whose corners enclose every triangulation."""
+STEPS = 2**20
+"""Points are rounded to this many steps across the cube, which makes the predicates exact."""
+
+
+def hull_corners(device: torch.device) -> Tensor:
+    """[8, 3] the corners of the enclosing cube."""
+    sides = torch.tensor([-HULL, HULL], device=device)
+    return torch.cartesian_prod(sides, sides, sides)
+
+
+def delaunay(points: Tensor) -> Tensor:
+    """Positively oriented tetrahedra [T, 4] (int32) that fill the enclosing cube.
+
+    The points [N, 3] are `hull_corners` and then any strictly inside them. Of points that coincide after rounding,
+    one is used.
+    """
+    lattice = ((points.detach().cpu().double() / HULL + 1) * (STEPS / 2)).round().long()
+    lattice[8:].clamp_(1, STEPS - 1)
+    return implementation("delaunay", lattice.device).triangulate(lattice).to(points.device)

@@ -1,0 +1,1 @@
+"""Plain PyTorch versions of the kernels, for any device. They define what the faster ones must return."""

@@ -1,0 +1,83 @@
+"""Finding the region of interest."""
+
+import torch
+from torch import Tensor
+
+from adele_ns.errors import AdeleError
+from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.region import Region
+from adele_ns.geometry.views import Views
+from adele_ns.priors.hull import visual_hull
+from adele_ns.priors.stereo import estimate_depths
+from adele_ns.priors.voxels import voxel_centres
+
+_NOTHING_SHARED = "The cameras share no view of anything. Check the poses and their axis convention."
+
+
+def _framed_share(cameras: Pinholes, points: Tensor) -> Tensor:
+    """[N] the share of the cameras that have each point [N, 3] in their picture."""
+    return torch.cat([cameras.contain(*cameras.project(part)).float().mean(0) for part in points.split(4096)])
+
+
+def _focus(views: Views) -> Tensor:
+    """[3] the point that the cameras look at: nearest to their axes, or amid the sparse points if those never meet."""
+    cameras = views.cameras
+    everyone = torch.arange(len(cameras), device=cameras.eyes.device)
+    axes = torch.nn.functional.normalize(cameras.directions(everyone, cameras.sizes / 2), dim=-1)
+    across = torch.eye(3, device=axes.device) - axes[:, :, None] * axes[:, None]
+    meeting = torch.linalg.pinv(across.sum(0)) @ (across @ cameras.eyes[..., None]).sum(0)[:, 0]
+    candidates = [meeting]
+    if views.points is not None and len(views.points):
+        candidates.append(views.points.median(0).values)
+    # Cameras that slide sideways look along parallel axes; they share the most some way ahead.
+    spread = (cameras.eyes - cameras.eyes.mean(0)).norm(dim=-1).max()
+    candidates += [cameras.eyes.mean(0) + axes.mean(0) * spread * ahead for ahead in (2, 4, 8)]
+    shares = _framed_share(cameras, torch.stack(candidates))
+    if spread < 1e-6 * cameras.eyes.abs().max() or shares.max() * len(cameras) < max(1.5, 0.25 * len(cameras)):
+        raise AdeleError(_NOTHING_SHARED)
+    return candidates[int((shares >= 0.7 * shares.max()).byte().argmax())]
+
+
+def _box(low: Tensor, high: Tensor) -> Region:
+    half_sides = (high - low) / 2
+    return Region((low + high) / 2, torch.eye(3, device=low.device), half_sides.clamp(min=0.1 * half_sides.max()))
+
+
+def _around_hull(views: Views, focus: Tensor) -> Region:
+    reach = (views.cameras.eyes - focus).norm(dim=-1).median()
+    region = _box(focus - reach, focus + reach)
+    for _ in range(2):
+        centres, side = voxel_centres(region.half_sides, 80**3)
+        points = centres.flatten(1) + region.centre[:, None]
+        blur = max(1, min(round(side / views.cameras.pixel_width(focus)), int(views.cameras.sizes.min()) // 8))
+        kept, shares = visual_hull(views, points, blur)
+        if not len(kept) or shares.max() * len(views) < 1.5:
+            raise AdeleError(
+                "No place lies inside all the silhouettes. Check the masks, and that they match the poses."
+            )
+        points = points[:, kept[shares >= 0.5 * shares.max()]]
+        region = _box(points.amin(1) - 2 * side, points.amax(1) + 2 * side)
+    return region
+
+
+def _around_surfaces(views: Views, focus: Tensor) -> Region:
+    """The box of the surfaces that most cameras frame."""
+    generator = torch.Generator(focus.device).manual_seed(0)
+    _, points = estimate_depths(views, focus, None, 100_000, generator).points()
+    reach = (views.cameras.eyes - focus).norm(dim=-1).median()
+    points = points[(points - focus).norm(dim=-1) < reach]
+    if len(points) < 100:
+        raise AdeleError(
+            "The photos do not match each other at the given poses. Check the poses and their axis convention."
+        )
+    shares = _framed_share(views.cameras, points)
+    points = points[shares >= 0.75 * shares.quantile(0.95)]
+    low, high = points.quantile(points.new_tensor([0.005, 0.995]), dim=0)
+    margin = 0.06 * (high - low).max()
+    return _box(low - margin, high + margin)
+
+
+def find_region(views: Views) -> Region:
+    """The box around the subject: from the silhouettes, or else from coarse stereo."""
+    focus = _focus(views)
+    return _around_hull(views, focus) if views.has_masks else _around_surfaces(views, focus)

@@ -1,0 +1,166 @@
+"""Coarse depth maps by PatchMatch: planes are guessed, scored by patch correlation, and passed to neighbours."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import avg_pool2d
+
+from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.patches import cut, grey, neighbours, square_offsets, take, transfers, weighted_template
+from adele_ns.geometry.region import box_span
+from adele_ns.geometry.views import Views
+from adele_ns.kernels.patches import Patches, correlate
+
+MAX_VIEWS = 64
+SOURCES = 6
+SIDE = 6
+"""Of a patch, in pixels of the shrunk photos."""
+STRIDE = 2
+"""Shrunk pixels between depth samples."""
+ROUNDS = 6
+LEAST_SCORE = 0.5
+SIGMA = 20.0
+_VIEWS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class DepthMaps:
+    cameras: Pinholes
+    depths: Tensor
+    """[V, H, W] along z; 0 where unknown."""
+
+    def points(self) -> tuple[Tensor, Tensor]:
+        """The views [N] and places [N, 3] of the known depths."""
+        views, y, x = self.depths.nonzero().unbind(1)
+        directions = self.cameras.directions(views, torch.stack([x, y], 1) + 0.5)
+        return views, self.cameras.eyes[views] + directions * self.depths[views, y, x, None]
+
+
+def spread_views(cameras: Pinholes, count: int) -> Tensor:
+    """The indices of at most `count` cameras that are far from each other."""
+    chosen, gaps = [], torch.full_like(cameras.eyes[:, 0], torch.inf)
+    for _ in range(min(count, len(cameras))):
+        chosen.append(gaps.argmax())
+        gaps = gaps.minimum((cameras.eyes - cameras.eyes[chosen[-1]]).norm(dim=-1))
+        gaps[chosen[-1]] = -1
+    return torch.stack(chosen).sort().values
+
+
+def _score(patches: Patches, planes: Tensor) -> Tensor:
+    """[N] the mean of the two best correlations: the other sources may not see the point."""
+    best = second = planes.new_full((len(planes),), -1.0)
+    for scores in correlate(patches, planes).T.contiguous():
+        best, second = best.maximum(scores), second.maximum(best.minimum(scores))
+    return (best + second) / 2
+
+
+def _search(
+    patches: Patches, nodes: Tensor, limits: Tensor, focal: Tensor, generator: Generator
+) -> tuple[Tensor, Tensor]:
+    """Inverse depths within limits [2, N] and their scores [N], for the true entries of nodes [V, H, W]."""
+    count, own = len(focal), torch.arange(len(focal), device=focal.device)
+    numbers = torch.full_like(nodes, -1, dtype=torch.long).masked_scatter(nodes, own)
+    places = nodes.flatten().nonzero()[:, 0]
+
+    def noise() -> Tensor:
+        return torch.rand(3, count, generator=generator, device=focal.device) * 2 - 1
+
+    def guess() -> Tensor:
+        draw = noise()
+        inverse = torch.lerp(limits[0], limits[1], draw[0] / 2 + 0.5)
+        return torch.cat([inverse[None], draw[1:] * inverse / focal])
+
+    planes = guess()
+    scores = _score(patches, planes.T)
+
+    def consider(rival: Tensor) -> None:
+        nonlocal planes, scores
+        rival_scores = _score(patches, rival.T)
+        plausible = (rival[0] >= limits[0]) & (rival[0] <= limits[1]) & (rival[1:].abs().amax(0) * focal < 4 * rival[0])
+        better = (rival_scores > scores) & plausible
+        planes, scores = torch.where(better, rival, planes), torch.where(better, rival_scores, scores)
+
+    for turn in range(ROUNDS):
+        reach = (1, 5, 2, 3, 1, 1)[turn % 6]
+        if turn < ROUNDS // 2:
+            consider(guess())
+        for axis, shift in (1, reach), (2, reach), (1, -reach), (2, -reach):
+            donors = numbers.roll(shift, 3 - axis).flatten()[places]
+            donors = torch.where(donors < 0, own, donors)
+            rival = planes[:, donors]
+            rival[0] += rival[axis] * (patches.centres[:, axis - 1] - patches.centres[donors, axis - 1])
+            consider(rival)
+            if axis == 2:
+                boldness = 0.6**turn
+                consider(
+                    planes + noise() * planes[0] / focal * planes.new_tensor([[6 * boldness], [boldness], [boldness]])
+                )
+    return planes[0], scores
+
+
+def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
+    """Only the depths that two of the other views [V, S] agree with."""
+    views, points = maps.points()
+    agreed = []
+    for view, own in enumerate(points.split(torch.bincount(views, minlength=len(others)).tolist())):
+        cameras = maps.cameras[others[view]]
+        pixels, depths = cameras.project(own)
+        inside = cameras.contain(pixels, depths)
+        x, y = (pixels * inside[..., None]).long().unbind(-1)
+        theirs = maps.depths[others[view, :, None], y, x]
+        agreed.append(
+            (inside & ((theirs - depths).abs() * cameras.intrinsics[:, :1] < depths)).sum(0) >= min(2, len(cameras) - 1)
+        )
+    return DepthMaps(maps.cameras, maps.depths * (maps.depths > 0).masked_scatter(maps.depths > 0, torch.cat(agreed)))
+
+
+def estimate_depths(
+    views: Views, focus: Tensor, extent: Tensor | None, samples: int, generator: Generator
+) -> DepthMaps:
+    """About `samples` depths in all. They lie in a centred box if its extent is given, else from near the focus on."""
+    chosen = spread_views(views.cameras, MAX_VIEWS)
+    shown = [views.usable[view] & (views.rgba[view, ..., 3] > 127) for view in chosen]
+    shrink = max(1, round(math.sqrt(sum(int(mask.count_nonzero()) for mask in shown) / samples) / STRIDE))
+    images = torch.cat([avg_pool2d(grey(views.rgba[view])[None], shrink).round().byte() for view in chosen])
+    solid = torch.cat([avg_pool2d(mask[None].float(), shrink) > 0.99 for mask in shown])
+    cameras = views.cameras[chosen].shrunk(shrink)
+    others, matrices = neighbours(cameras, focus, 2 * SOURCES), transfers(cameras)
+    offsets = square_offsets(SIDE, images.device)
+    falloff = (-offsets.square().sum(1, keepdim=True) / (SIDE**2 / 3)).exp()
+    nodes = avg_pool2d(solid.float(), STRIDE) > 0.7
+    border = -(-(SIDE - STRIDE) // (2 * STRIDE))
+    nodes[:, :border] = nodes[:, -border:] = nodes[..., :border] = nodes[..., -border:] = False
+    depths = torch.zeros_like(nodes, dtype=torch.float32)
+    for first in range(0, len(chosen), _VIEWS_AT_ONCE):
+        part = slice(first, first + _VIEWS_AT_ONCE)
+        view, y, x = nodes[part].nonzero().unbind(1)
+        view, centres = view + first, (torch.stack([x, y], 1) + 0.5) * STRIDE
+        indices = cut(images, view, centres, offsets)
+        values = take(images, indices).float()
+        middle = values[offsets.abs().amax(1) < 1].mean(0)
+        weights = falloff * take(solid, indices) * (-(values - middle).abs() / SIGMA).exp()
+        weights, template = weighted_template(values, weights)
+        patches = Patches(
+            images,
+            matrices,
+            offsets,
+            view,
+            centres,
+            weights,
+            template,
+            torch.zeros_like(weights),
+            others[view, :SOURCES],
+        )
+        if extent is None:
+            near = 0.3 * (cameras.eyes[view] - focus).norm(dim=-1)
+            far = 100 * near
+        else:
+            near, far = box_span(cameras.eyes[view], cameras.directions(view, centres), extent)
+        limits = 1 / torch.stack([far.maximum(near), near]).clamp(min=0.05)
+        inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], generator)
+        depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
+    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths), others)

@@ -1,0 +1,190 @@
+"""Every setting of a reconstruction, and the presets. Moments are fractions of the run, so all scale with its length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass
+class HashGridSettings:
+    """A multi-resolution hash grid."""
+
+    levels: int = 8
+    """Number of resolutions."""
+    log2_size: int = 17
+    """Entries per level, as a power of two."""
+    coarsest: int = 16
+    """Cells across the region at the first level."""
+    finest: int = 1024
+    """Cells across the region at the last level, at most."""
+    cell_pixels: float = 2.0
+    """Least width of the last level's cells, in pixels."""
+    falloff: float = 0.0
+    """A level's features are scaled by its cell width to this power, so that fine levels add little noise."""
+
+
+@dataclass
+class FieldSettings:
+    """The networks."""
+
+    shape_grid: HashGridSettings = field(default_factory=lambda: HashGridSettings(falloff=0.7))
+    """The encoding of the signed distance."""
+    shape_width: int = 32
+    """Hidden units of the distance network."""
+    colour_grid: HashGridSettings | None = field(
+        default_factory=lambda: HashGridSettings(levels=6, log2_size=18, coarsest=24, cell_pixels=1.2)
+    )
+    """An encoding for appearance alone. Without it the distance network supplies the features."""
+    colour_width: int = 32
+    """Hidden units per layer of the colour networks."""
+    colour_layers: int = 2
+    """Hidden layers of the colour networks."""
+    reflections: bool = True
+    """Blend a branch on the reflected direction with the one on the view direction."""
+    exposure: bool = True
+    """Learn each photo's exposure and white balance."""
+
+
+@dataclass
+class VolumeSettings:
+    """The volumetric renderer."""
+
+    hand_over: tuple[float, float] = (0.05, 0.15)
+    """When its weight starts to pass to the mesh renderer, and when it has."""
+    weight: float = 0.5
+    """Its weight until then; the mesh renderer has the rest."""
+    occupancy_resolution: int = 64
+    """Cells across the grid that skips empty space."""
+    samples_per_ray: int = 256
+    """Samples along the region's diagonal."""
+    samples_per_step: int = 16384
+    """The number of rays adapts to hold this many samples."""
+
+
+@dataclass
+class MeshSettings:
+    """The mesh renderer."""
+
+    views: int = 12
+    """Views rasterised at a time."""
+    steps_per_mesh: int = 12
+    """Steps that share one extraction and rasterisation."""
+    pixels: int | None = 4096
+    """Pixels shaded in a step; None takes the views whole."""
+    max_offsets: int = 2
+    """Most colour samples along a pixel's ray; 1 turns depth-offset sampling off."""
+
+
+@dataclass
+class GridSettings:
+    """The Delaunay grid."""
+
+    refinement: Literal["lattice", "gradient", "none"] = "lattice"
+    """Lay ever finer lattice points around the surface, insert points where gradients are large, or neither."""
+    start_points: int = 40_000
+    """Points at the start."""
+    max_points: int = 200_000
+    """Points after refinement."""
+    refine: tuple[float, float] = (0.0, 0.6)
+    """When refinement starts and ends."""
+    freeze: float = 0.9
+    """When the grid changes for the last time."""
+    longest_interval: float = 0.06
+    """Longest time between triangulations."""
+    rate: float = 0.0
+    """Learning rate of the points, in sides of the region."""
+
+
+@dataclass
+class LossSettings:
+    """The weights of the losses."""
+
+    colour: float = 10.0
+    """Absolute colour error."""
+    silhouette: float = 10.0
+    """Squared error of the silhouette, where there are masks."""
+    patches: float = 1.0
+    """Correlation of patches between views."""
+    eikonal: float = 0.1
+    """Keeps the field a distance."""
+    smoothness: float = 0.1
+    """Change of the normal across the surface, sparing edges."""
+    fairness: float = 0.0
+    """Favours equilateral triangles."""
+
+
+@dataclass
+class Settings:
+    """How a mesh is reconstructed."""
+
+    start: Literal["stereo", "sphere"] = "stereo"
+    """The starting shape: silhouettes and coarse stereo, or a sphere."""
+    networks: FieldSettings = field(default_factory=FieldSettings)
+    """The networks."""
+    volume: VolumeSettings = field(default_factory=VolumeSettings)
+    """The volumetric renderer."""
+    mesh: MeshSettings = field(default_factory=MeshSettings)
+    """The mesh renderer."""
+    grid: GridSettings = field(default_factory=GridSettings)
+    """The Delaunay grid."""
+    losses: LossSettings = field(default_factory=LossSettings)
+    """The weights of the losses."""
+    colour_rate: float = 0.01
+    """Peak learning rate of the appearance."""
+    shape_rate: float = 0.002
+    """Peak learning rate of the signed distance."""
+    warm_up: float = 0.03
+    """When the rates reach their peak."""
+    final_rate: float = 0.05
+    """The share of the peak rates left at the end."""
+    max_faces: int | None = 250_000
+    """Most triangles in the finished mesh; None keeps those of marching tetrahedra."""
+
+
+@dataclass
+class Preset:
+    """Settings and the length of run that they were chosen for."""
+
+    steps: int
+    settings: Settings
+
+
+_PAPER = Settings(
+    start="sphere",
+    networks=FieldSettings(
+        shape_grid=HashGridSettings(levels=16, log2_size=19, coarsest=32, finest=2048, cell_pixels=0.0),
+        shape_width=64,
+        colour_grid=None,
+        colour_width=64,
+        reflections=False,
+        exposure=False,
+    ),
+    volume=VolumeSettings(
+        hand_over=(1000 / 4500, 3000 / 4500),
+        occupancy_resolution=128,
+        samples_per_ray=1280,
+        samples_per_step=256 * 1280,
+    ),
+    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, max_offsets=3),
+    grid=GridSettings(
+        refinement="gradient",
+        start_points=250_000,
+        max_points=1_000_000,
+        refine=(2000 / 4500, 4000 / 4500),
+        freeze=4200 / 4500,
+        longest_interval=100 / 4500,
+        rate=1e-4,
+    ),
+    losses=LossSettings(silhouette=1.0, patches=0.0, smoothness=0.0),
+    shape_rate=0.01,
+    warm_up=500 / 4500,
+    final_rate=0.25,
+    max_faces=None,
+)
+
+PRESETS = {
+    "adele": Preset(4000, Settings()),
+    "adele-fast": Preset(1500, Settings()),
+    "adele-paper": Preset(4500, _PAPER),
+}

@@ -1,0 +1,200 @@
+"""Everything that a run learns, and what can be asked of it in the world's frame."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.grid import FIXED, Grid, Surface, marching_tetrahedra
+from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.region import Region, box_distance
+from adele_ns.kernels.raster import rasterise
+from adele_ns.networks.background import Background
+from adele_ns.networks.field import SurfaceField, chunk_size
+from adele_ns.networks.hash_grid import HashGrid
+from adele_ns.render.volume import occupancy, render_volume
+from adele_ns.settings import Settings
+
+_RAYS_AT_ONCE = 2048
+
+
+class Reconstruction(nn.Module):
+    """The field, the grid and the region that places them. A fresh one is empty until it is placed or loaded."""
+
+    centre: Tensor
+    axes: Tensor
+    half_sides: Tensor
+    local_pixel_width: Tensor
+    has_masks: Tensor
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.field = SurfaceField(settings.networks)
+        self.environment = Background()
+        self.grid = Grid()
+        self.log_gains = nn.Parameter(torch.empty(0, 3))
+        self.register_buffer("centre", torch.zeros(3))
+        self.register_buffer("axes", torch.eye(3))
+        self.register_buffer("half_sides", torch.ones(3))
+        self.register_buffer("local_pixel_width", torch.tensor(0.0))
+        self.register_buffer("has_masks", torch.tensor(True))
+        self.changed()
+
+    def place(self, region: Region, pixel_width: float, photos: int, has_masks: bool) -> None:
+        """Size everything to a capture, and start as a sphere. The random weights come from torch's global state."""
+        self.centre, self.axes, self.half_sides = region.centre, region.axes, region.half_sides
+        self.local_pixel_width.copy_(pixel_width / region.scale)
+        self.has_masks.fill_(has_masks)
+        self.log_gains.data = self.log_gains.new_zeros(photos, 3)
+        self._allocate_tables(float(self.local_pixel_width))
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                module.reset_parameters()
+            elif isinstance(module, HashGrid):
+                nn.init.uniform_(module.table, -1e-4, 1e-4)
+        self.field.shape.make_sphere()
+
+    def _allocate_tables(self, pixel_width: float) -> None:
+        for module in self.modules():
+            if isinstance(module, HashGrid):
+                module.allocate(pixel_width)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if prefix + "local_pixel_width" in state:
+            self._allocate_tables(float(state[prefix + "local_pixel_width"]))
+            for name, tensor in (
+                ("log_gains", self.log_gains),
+                ("grid.points", self.grid.points),
+                ("grid.tets", self.grid.tets),
+            ):
+                tensor.data = tensor.new_empty(state[prefix + name].shape)
+            self.changed()
+        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+
+    def changed(self) -> None:
+        """Forget what was derived from the parameters."""
+        self._derived: dict[str, Any] = {}
+
+    @property
+    def region(self) -> Region:
+        return Region(self.centre, self.axes, self.half_sides)
+
+    @property
+    def pixel_width(self) -> float:
+        """The width of a photo's pixel at the region's centre, in the world's units."""
+        return float(self.local_pixel_width * self.region.scale)
+
+    def bounded(self, points: Tensor, distances: Tensor) -> Tensor:
+        """The field's distances at local points, with the solid cut off at the region's walls."""
+        return distances.maximum(box_distance(points.detach(), self.region.extent))
+
+    def solid_distance(self, points: Tensor) -> Tensor:
+        """[N] for very many local points, without gradients."""
+        return self.bounded(points, self.field.sweep(points))
+
+    def exposures(self, photos: Tensor) -> Tensor:
+        """[N, 3] what to multiply colours by to match photos [N]. The field's own colours are those of the mean photo."""
+        return (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, photos)
+
+    @torch.no_grad()
+    def surface(self) -> Surface:
+        """The mesh in the local frame."""
+        points = self.grid.points.detach()
+        return marching_tetrahedra(points, self.solid_distance(points), self.grid.tets)
+
+    def mesh(self) -> Mesh:
+        """The closed mesh in the world's frame, as marching tetrahedra gives it."""
+        derived = self._derived
+        if "mesh" not in derived:
+            local = self.surface().mesh
+            derived["mesh"] = replace(local, vertices=self.region.to_world(local.vertices))
+        return derived["mesh"]
+
+    def grid_points(self) -> Tensor:
+        return self.region.to_world(self.grid.points.detach()[FIXED:])
+
+    @torch.no_grad()
+    def shade(self, points: Tensor, normals: Tensor, directions: Tensor) -> Tensor:
+        """sRGB [N, 3] of surface points with unit normals, seen along unit directions."""
+        local = self.region.to_local(points), directions @ self.axes, normals @ self.axes
+        chunks = zip(*(part.split(chunk_size(points.device)) for part in local), strict=True)
+        return torch.cat([self.field.colour(self.field.features(at), *ways) for at, *ways in chunks])
+
+    @torch.no_grad()
+    def background(self, origins: Tensor, directions: Tensor) -> Tensor:
+        """sRGB [N, 3] of rays that miss the mesh: white with masks, else the learned surroundings."""
+        if self.has_masks:
+            return torch.ones_like(directions)
+        local = self.region.to_local(origins).expand_as(directions), directions @ self.axes
+        chunks = zip(*(part.split(chunk_size(origins.device)) for part in local), strict=True)
+        return torch.cat([self.environment(*chunk) for chunk in chunks])
+
+    @torch.no_grad()
+    def render_hits(
+        self, mesh: Mesh, face: Tensor, depth: Tensor, origins: Tensor, directions: Tensor
+    ) -> dict[str, Tensor]:
+        """Outputs [N, C] of unit rays [N, 3] that meet a face [N] of the mesh (-1 for none) at a distance [N]."""
+        hit, missed = (face >= 0).nonzero()[:, 0], (face < 0).nonzero()[:, 0]
+        normals, rgb = torch.zeros_like(directions), torch.empty_like(directions)
+        normals[hit] = facing = normalize(Mesh(mesh.vertices, mesh.faces[face[hit]]).area_normals(), dim=-1, eps=1e-30)
+        rgb[hit] = self.shade(origins[hit] + depth[hit, None] * directions[hit], facing, directions[hit])
+        rgb[missed] = self.background(origins[missed], directions[missed])
+        covered = (face >= 0)[:, None]
+        depth = torch.where(covered, depth[:, None], 0)
+        return {"rgb": rgb, "accumulation": covered.float(), "depth": depth, "normals": normals, "face": face[:, None]}
+
+    @torch.no_grad()
+    def render(self, camera: Pinholes, samples: int = 1, mesh: Mesh | None = None) -> dict[str, Tensor]:
+        """Images [H, W, C] of the mesh (the current one by default) through one camera; zero where it is missed.
+
+        Depth is along the ray. Colour and accumulation are averaged over samples x samples rays a pixel.
+        """
+        mesh = mesh or self.mesh()
+        camera = replace(camera, intrinsics=camera.intrinsics * samples, sizes=camera.sizes * samples)
+        face, depth = (image[0] for image in rasterise(mesh, camera))
+        (height, width), matrix = face.shape, camera.unprojections()[0]
+        u, v = (torch.arange(size, device=face.device)[:, None] + 0.5 for size in (width, height))
+        rays = ((u * matrix[:, 0] + matrix[:, 2]) + (v * matrix[:, 1])[:, None]).flatten(0, 1)
+        lengths = rays.norm(dim=-1)
+        origins = camera.eyes.expand_as(rays)
+        outputs = self.render_hits(mesh, face.flatten(), depth.flatten() * lengths, origins, rays / lengths[:, None])
+        images = {}
+        for name, values in outputs.items():
+            blocks = values.view(height // samples, samples, width // samples, samples, -1)
+            averaged = samples > 1 and name in ("rgb", "accumulation")
+            images[name] = blocks.mean((1, 3)) if averaged else blocks[:, samples // 2, :, samples // 2]
+        return images
+
+    @torch.no_grad()
+    def render_rays(self, origins: Tensor, directions: Tensor) -> dict[str, Tensor]:
+        """Outputs [N, C] of the volumetric renderer for unit rays [N, 3]."""
+        derived, region, settings = self._derived, self.region, self.settings.volume
+        if "occupancy" not in derived:
+            derived["occupancy"] = occupancy(self.field, settings.occupancy_resolution)
+        local = region.to_local(origins).split(_RAYS_AT_ONCE), (directions @ self.axes).split(_RAYS_AT_ONCE)
+        renders = [
+            render_volume(
+                self.field,
+                derived["occupancy"],
+                region.extent,
+                start,
+                way,
+                settings.samples_per_ray,
+                torch.full_like(way[:, 0], 0.5),
+            )[:4]
+            for start, way in zip(*local, strict=True)
+        ]
+        rgb, accumulation, depth, normals = (torch.cat(parts) for parts in zip(*renders, strict=True))
+        accumulation = accumulation[:, None]
+        return {
+            "rgb": rgb + (1 - accumulation) * self.background(origins, directions),
+            "accumulation": accumulation,
+            "depth": depth[:, None] / accumulation.clamp(min=1e-3) * region.scale,
+            "normals": normalize(normals, dim=-1) @ self.axes.T,
+        }

@@ -1,0 +1,143 @@
+"""The half of mesh rendering that needs no gradients: rasterise some views, and draw pixels for several steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import normalize
+
+from adele_ns.geometry.grid import Surface
+from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.region import box_distance
+from adele_ns.geometry.views import Views
+from adele_ns.kernels.raster import rasterise, trace_outline
+from adele_ns.training.reconstruction import Reconstruction
+
+Self = TypeVar("Self", bound="Samples")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """N places where rays of the photos meet the mesh."""
+
+    views: Tensor
+    """[N]."""
+    pixels: Tensor
+    """[N, 2]."""
+    depths: Tensor
+    """[N] along z."""
+    anchors: Tensor
+    """[N, 3]."""
+    directions: Tensor
+    """[N, 3] unit."""
+    faces: Tensor
+    """[N]."""
+    corners: Tensor
+    """[N, 4] the grid points of the faces' tetrahedra."""
+    rgba: Tensor
+    """[N, 4] of the photos, in 0..1."""
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def __getitem__(self: Self, rows: Tensor | slice) -> Self:
+        return replace(self, **{part.name: getattr(self, part.name)[rows] for part in fields(self)})
+
+
+@dataclass(frozen=True)
+class OutlineSamples(Samples):
+    """Pixels centred on the mesh's outlines. Their photo colour is premultiplied."""
+
+    near: Tensor
+    """[N, 3] the colour of the surface that ends here."""
+    far: Tensor
+    """[N, 3] the colour of what lies behind it."""
+    backed: Tensor
+    """[N] whether that is solid. If not, `far` is a random colour, to put behind the photo too."""
+
+
+def spread(total: int, count: int | None, steps: int, generator: Generator) -> Tensor:
+    """Up to `count` indices below `total` for each of the steps in turn, each step's ascending and evenly spread."""
+    device = generator.device
+    each = -(-total // steps) if count is None else min(count, -(-total // steps))
+    ranks = torch.arange(each * steps, device=device).view(each, steps).T.flatten()
+    if each * steps >= total:
+        return ranks % max(total, 1)
+    jitter = torch.rand(len(ranks), generator=generator, device=device, dtype=torch.float64)
+    return ((ranks + jitter) * (total / len(ranks))).long()
+
+
+class Raster:
+    """The mesh as some of the views see it."""
+
+    def __init__(self, model: Reconstruction, surface: Surface, views: Views, chosen: Tensor) -> None:
+        self.model, self.surface, self.views, self.chosen = model, surface, views, chosen
+        height, width = views.usable.shape[1:]
+        cameras = views.cameras[chosen]
+        self.cameras = replace(cameras, sizes=cameras.sizes.new_tensor([width, height]).expand(len(chosen), 2))
+        self.faces, self.depths = rasterise(surface.mesh, self.cameras)
+        self.usable = views.usable[chosen]
+
+    def _places(self, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The views [N], pixel centres [N, 2] and photo RGBA [N, 4] at flat indices [N] into this raster."""
+        _, height, width = self.faces.shape
+        slot, within = indices // (height * width), indices % (height * width)
+        view = self.chosen[slot]
+        rgba = self.views.rgba.view(-1, 4).index_select(0, view * (height * width) + within) / 255
+        return view, torch.stack([within % width, within // width], 1) + 0.5, rgba
+
+    def _samples(self, view: Tensor, pixels: Tensor, depths: Tensor, faces: Tensor, rgba: Tensor) -> Samples:
+        rays = self.views.cameras.directions(view, pixels)
+        anchors = self.views.cameras.eyes.index_select(0, view) + rays * depths[:, None]
+        corners = self.model.grid.tets.index_select(0, self.surface.owners.index_select(0, faces))
+        return Samples(view, pixels, depths, anchors, normalize(rays, dim=-1), faces, corners, rgba)
+
+    def _at(self, indices: Tensor) -> Samples:
+        view, pixels, rgba = self._places(indices)
+        return self._samples(view, pixels, self.depths.flatten()[indices], self.faces.flatten()[indices], rgba)
+
+    def normals(self, samples: Samples) -> Tensor:
+        mesh = self.surface.mesh
+        return normalize(
+            Mesh(mesh.vertices, mesh.faces.index_select(0, samples.faces)).area_normals(), dim=-1, eps=1e-30
+        )
+
+    def _colours(self, indices: Tensor) -> Tensor:
+        samples, field = self._at(indices), self.model.field
+        colours = field.colour(field.features(samples.anchors), samples.directions, self.normals(samples))
+        return colours * self.model.exposures(samples.views)
+
+    def on_walls(self, samples: Samples) -> Tensor:
+        """[N] whether samples lie where the region cuts the solid, which is no surface of the scene."""
+        return box_distance(samples.anchors, self.model.region.extent) > -2 * self.model.local_pixel_width
+
+    def interior(self, count: int | None, steps: int, generator: Generator) -> tuple[Samples, int]:
+        """Covered pixels for each of the steps in turn, and how many there are to draw from."""
+        covered = ((self.faces >= 0) & self.usable).flatten().nonzero()[:, 0]
+        return self._at(covered[spread(len(covered), count, steps, generator)]), len(covered)
+
+    def outline(self, count: int | None, steps: int, generator: Generator) -> tuple[OutlineSamples, int]:
+        """Likewise for the outlines."""
+        crossings = trace_outline(self.surface.mesh, self.cameras, self.depths)
+        usable = (self.usable.flatten()[crossings.inner] & self.usable.flatten()[crossings.outer]).nonzero()[:, 0]
+        picks = usable[spread(len(usable), count, steps, generator)]
+        inner, outer, fraction, depths, faces = (part[picks] for part in crossings)
+        (view, inner_pixels, inside), (_, outer_pixels, outside) = self._places(inner), self._places(outer)
+        for rgba in inside, outside:
+            rgba[:, :3] *= rgba[:, 3:]
+        pixels, photo = (
+            torch.lerp(inner_pixels, outer_pixels, fraction[:, None]),
+            torch.lerp(inside, outside, fraction[:, None]),
+        )
+        samples = self._samples(view, pixels, depths, faces, photo)
+
+        backed = self.faces.flatten()[outer] >= 0
+        if self.views.has_masks:
+            far = torch.rand(len(view), 3, generator=generator, device=view.device)
+        else:  # the photo itself, one pixel further out, shows best what is behind
+            far = self._places((2 * outer - inner).clamp(0, self.faces.numel() - 1))[2][:, :3]
+        far[backed] = self._colours(outer[backed])
+        return OutlineSamples(**vars(samples), near=self._colours(inner), far=far, backed=backed), len(usable)
