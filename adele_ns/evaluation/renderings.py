@@ -1,0 +1,54 @@
+"""Scores the model's own rendering, and the mesh with its vertex colours, against the photos."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from statistics import fmean
+
+import numpy as np
+import torch
+import trimesh
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from adele_ns.evaluation.images import psnr, ssim
+from adele_ns.evaluation.surface import Tracer, vertex_colours
+from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.views import Views
+from adele_ns.training.reconstruction import Reconstruction
+
+SAMPLES = 2
+"""Per pixel side, in both renderings."""
+
+
+@torch.no_grad()
+def rendering_scores(
+    reconstruction: Reconstruction, mesh: trimesh.Trimesh, views: Views, stride: int = 1
+) -> dict[str, float]:
+    """Means over every `stride`-th view, with masked photos on white. All are on the CPU and in the model frame."""
+    tracer, colours, scores = Tracer(mesh), vertex_colours(mesh), defaultdict(list)
+    for view in range(0, len(views), stride):
+        camera = views.cameras[view : view + 1]
+        width, height = camera.sizes[0].tolist()
+        rgba, usable = views.rgba[view, :height, :width] / 255, views.usable[view, :height, :width]
+        photo = 1 + rgba[..., 3:] * (rgba[..., :3] - 1)
+        pictures = {"native": reconstruction.render(camera, SAMPLES)["rgb"]}
+        if colours is not None:
+            pictures["diffuse"] = _render_diffuse(reconstruction, camera, tracer, colours)
+        for kind, picture in pictures.items():
+            scores[f"{kind}_psnr"].append(psnr(picture, photo, usable))
+            scores[f"{kind}_ssim"].append(ssim(picture, photo, usable))
+    return {name: fmean(values) for name, values in scores.items()}
+
+
+def _render_diffuse(reconstruction: Reconstruction, camera: Pinholes, mesh: Tracer, colours: np.ndarray) -> Tensor:
+    """[H, W, 3] the vertex colours, unlit, over the model's background."""
+    width, height = camera.sizes[0].tolist()
+    rows, columns = ((torch.arange(side * SAMPLES) + 0.5) / SAMPLES for side in (height, width))
+    pixels = torch.cartesian_prod(rows, columns).flip(-1)
+    directions = normalize(camera.directions(torch.zeros(len(pixels), dtype=torch.long), pixels), dim=-1)
+    behind = [reconstruction.background(camera.eyes.expand_as(part), part) for part in directions.split(2**16)]
+    samples = torch.cat(behind)
+    hit, faces, weights = mesh.cast(camera.eyes.numpy(), directions.numpy())
+    samples.numpy()[hit] = mesh.interpolate(colours, faces, weights)
+    return samples.reshape(height, SAMPLES, width, SAMPLES, 3).mean((1, 3))
