@@ -1,0 +1,25 @@
+# `make demo` and `make test` each set up .venv first. PYTHON chooses the interpreter.
+PYTHON ?= $(shell for name in python3 python3.12 python3.11 python3.10 python; do \
+	$$name -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))' 2>/dev/null && { echo $$name; break; }; done)
+BIN := .venv/bin
+
+.PHONY: demo test test-install
+
+demo: .venv/installed
+	$(BIN)/adele demo
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+# Builds the wheel and uses it outside the checkout, compiling every kernel afresh.
+test-install: .venv/installed
+	$(BIN)/pytest -m install
+
+.venv/installed: pyproject.toml
+	@test -n "$(PYTHON)" || { echo "ADELE needs Python 3.10, 3.11 or 3.12. Name one: make PYTHON=/path/to/python"; exit 1; }
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
+	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@

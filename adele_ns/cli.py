@@ -1,0 +1,35 @@
+"""The `adele` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+from adele_ns.host.console import reported_failures
+
+# Only the chosen command is imported, since some of them need all of nerfstudio.
+COMMANDS = {
+    "demo": ("adele_ns.demo.command", "Demo", "generate a small scene, reconstruct it and measure the error"),
+    "check": ("adele_ns.data.check", "Check", "inspect a capture before training on it"),
+    "evaluate": ("adele_ns.evaluation.command", "Evaluate", "score a mesh or a run"),
+    "benchmark": ("adele_ns.evaluation.benchmark", "Benchmark", "train and score several scenes"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="adele",
+        description="Tools around ADELE. Train with `ns-train adele --data DIR`; export with `ns-export adele-mesh`.",
+    )
+    parser.add_argument("--version", action="version", version=version("adele-nerfstudio"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (_, _, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    name = parser.parse_args(sys.argv[1:2]).command
+    module, kind, _ = COMMANDS[name]
+    with reported_failures():
+        import tyro
+
+        tyro.cli(getattr(import_module(module), kind), prog=f"adele {name}", args=sys.argv[2:]).main()

@@ -1,0 +1,18 @@
+"""Writing a file so that a crash leaves the old one or the new one."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def write_whole(path: Path, content: bytes | memoryview, staging: Path | None = None) -> None:
+    partial = (staging or path.parent) / f".partial{path.suffix}"
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""The one place that reaches into nerfstudio's scripts.
+
+Plugins are discovered while a script is half imported: its global `tyro` exists, and its own definitions do not yet.
+Replacing that global gives us control once the script is whole and about to parse its arguments. A command on
+another method's run is handed back untouched.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Annotated, Any, Union
+
+import tyro
+
+TRAIN, EXPORT = "nerfstudio.scripts.train", "nerfstudio.scripts.exporter"
+SCRIPTS = (
+    TRAIN,
+    EXPORT,
+    "nerfstudio.scripts.eval",
+    "nerfstudio.scripts.render",
+    "nerfstudio.scripts.viewer.run_viewer",
+)
+
+
+class TyroProxy:
+    """Stands in for the tyro module in one script."""
+
+    def __init__(self, name: str, script: ModuleType) -> None:
+        self._name, self._script = name, script
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tyro, name)
+
+    def cli(self, commands: Any, **options: Any) -> Any:
+        from adele_ns.host.config_file import is_adele_config
+
+        parse: Callable[..., Any] = tyro.cli
+        if self._name == EXPORT:
+            from adele_ns.host.export_command import ExportAdeleMesh
+
+            ours = Annotated[ExportAdeleMesh, tyro.conf.subcommand(name="adele-mesh")]
+            command = parse(Union[(*_members(commands), ours)], **options)
+            if isinstance(command, ExportAdeleMesh):
+                return command
+        else:
+            command = parse(commands, **options)
+        if command.load_config is None or not is_adele_config(command.load_config):
+            return command
+        if self._name == TRAIN:
+            return _continued(command.load_config)
+        from adele_ns.host.stock import StockCommand
+
+        return StockCommand(self._script, command)
+
+
+def _members(commands: Any) -> list[Any]:
+    """The subcommands of `FlagConversionOff[Union[...]]`, each keeping that marker."""
+    return [tyro.conf.FlagConversionOff[member] for member in commands.__origin__.__args__]  # type: ignore[valid-type]
+
+
+def _continued(config_path: Any) -> Any:
+    from adele_ns.host.console import reported_failures
+    from adele_ns.host.plan import config_to_continue
+
+    with reported_failures():
+        return config_to_continue(config_path)
+
+
+def install_hooks() -> None:
+    for key in (*SCRIPTS, "__main__"):
+        script = sys.modules.get(key)
+        name = getattr(getattr(script, "__spec__", None), "name", None)
+        if script is not None and name in SCRIPTS and getattr(script, "tyro", None) is tyro:
+            vars(script)["tyro"] = TyroProxy(name, script)

@@ -1,0 +1,50 @@
+"""The button that exports the run as it stands."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from pathlib import Path
+from threading import Thread
+
+from viser import Icon, ViserServer
+
+from adele_ns.errors import AdeleError
+from adele_ns.host.console import say
+from adele_ns.host.hooks import EXPORT
+
+
+class ExportButton:
+    """Runs `ns-export adele-mesh` in a process of its own, so that training goes on whatever happens to it."""
+
+    def __init__(self, server: ViserServer, run_dir: Path, save: Callable[[], int]) -> None:
+        """`save` makes sure of a checkpoint, and returns the number of steps in it."""
+        self.run_dir, self.save = run_dir, save
+        self.button = server.gui.add_button("Export mesh", icon=Icon.PACKAGE_EXPORT)
+        self.status = server.gui.add_text("Export", "", disabled=True, visible=False)
+        # Not a daemon: a run that ends meanwhile waits for its export.
+        self.button.on_click(lambda _: Thread(target=self._on_click, daemon=False).start())
+
+    def _on_click(self) -> None:
+        self.button.disabled = True
+        try:
+            self._report(f"done, in {self._export()}")
+        except (AdeleError, OSError, CancelledError) as error:
+            self._report(f"failed. {str(error) or 'The run has ended.'}")
+        finally:
+            self.button.disabled = False
+
+    def _export(self) -> Path:
+        folder = self.run_dir / "exports" / f"step-{self.save()}"
+        self._report("under way...")
+        places = ["--load-config", str(self.run_dir / "config.yml"), "--output-dir", str(folder)]
+        result = subprocess.run([sys.executable, "-m", EXPORT, "adele-mesh", *places], capture_output=True, text=True)
+        if result.returncode:
+            raise AdeleError(result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}")
+        return folder
+
+    def _report(self, text: str) -> None:
+        self.status.value, self.status.visible = text, True
+        say(f"\nExport: {text}")

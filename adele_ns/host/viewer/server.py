@@ -1,0 +1,44 @@
+"""Cures for the viser release that nerfstudio pins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import websockets.server
+
+LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
+
+
+@contextmanager
+def guarded_server() -> Iterator[None]:
+    """A viser server started in this block downloads nothing and answers only its own page.
+
+    Unguarded, it serves any file by a path with "..", and obeys any web page that the user has open. It also fetches
+    Node.js to rebuild its page if the installer happened to write that page's sources last.
+    """
+    serve = websockets.server.serve
+
+    def guarded_serve(handler: Any, host: str, port: int, process_request: Any) -> Any:
+        async def guard(path: str, headers: Any) -> Any:
+            if ".." in path.partition("?")[0] or not _is_own_page(headers, local=host in LOCAL_NAMES):
+                return HTTPStatus.FORBIDDEN, {}, b"Forbidden"
+            return await process_request(path, headers)
+
+        # Compressing a large mesh would take a core from training.
+        return serve(handler, host, port, process_request=guard, compression=None)
+
+    with patch("websockets.server.serve", guarded_serve), patch("viser._client_autobuild.ensure_client_is_built"):
+        yield
+
+
+def _is_own_page(headers: Any, local: bool) -> bool:
+    address = headers.get("Host", "")
+    name = urlsplit(f"//{address}").hostname or ""
+    if local and name not in LOCAL_NAMES and not name.endswith(".share.viser.studio"):
+        return False
+    return "Origin" not in headers or urlsplit(headers["Origin"]).netloc == address

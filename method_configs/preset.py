@@ -1,0 +1,20 @@
+"""Turning one of the core's presets into a nerfstudio method."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+
+from nerfstudio.plugins.types import MethodSpecification
+
+from adele_ns.host.config import AdeleModelConfig, AdelePipelineConfig, AdeleTrainerConfig
+from adele_ns.host.hooks import install_hooks
+from adele_ns.settings import PRESETS
+
+install_hooks()
+
+
+def specify(name: str, description: str) -> MethodSpecification:
+    preset = PRESETS[name]
+    pipeline = AdelePipelineConfig(model=AdeleModelConfig(settings=deepcopy(preset.settings)))
+    config = AdeleTrainerConfig(method_name=name, max_num_iterations=preset.steps, pipeline=pipeline)
+    return MethodSpecification(config, description)
