@@ -31,7 +31,7 @@ def finished_mesh(reconstruction: Reconstruction) -> Mesh:
 
 def solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
     """Drop cavities, whatever floats in them, and specks."""
-    labels, volumes = measure_bodies(mesh)
+    labels, volumes = _measure_bodies(mesh)
     if not (volumes > 0).any():
         raise AdeleError("The reconstruction has no surface. Check the poses and masks with `adele check`.")
     kept = volumes >= min(speck_volume, SPECK_SHARE * volumes.max())
@@ -43,11 +43,12 @@ def solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
 
 
 def largest_body(mesh: Mesh) -> Mesh:
-    labels, volumes = measure_bodies(mesh)
-    return select_faces(mesh, labels == volumes.argmax())
+    """The connected piece with the most area."""
+    labels = label_bodies(mesh.faces.cpu().numpy(), len(mesh.vertices))
+    return select_faces(mesh, labels == np.bincount(labels, mesh.area_normals().norm(dim=-1).cpu().numpy()).argmax())
 
 
-def measure_bodies(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+def _measure_bodies(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Each face's body [F], and each closed body's volume [B], which is negative for a cavity."""
     faces = mesh.faces.cpu().numpy()
     labels = label_bodies(faces, len(mesh.vertices))

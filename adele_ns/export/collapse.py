@@ -8,7 +8,8 @@ import numpy as np
 
 from adele_ns.export import quadrics
 from adele_ns.export.halfedges import following, preceding
-from adele_ns.export.vectors import Vector, add, cross, dot, kernel, length, row, scaled, set_row, sub
+from adele_ns.export.vectors import Vector, add, cross, dot, length, row, scaled, set_row, sub
+from adele_ns.kernels.cpu.jit import exact
 
 MAX_FAN = 64
 EVENNESS = 1e-5
@@ -51,7 +52,7 @@ class Limits(NamedTuple):
     """The factor on the cost of a collapse that leaves sound but poor triangles."""
 
 
-@kernel
+@exact
 def triangle_shape(a: Vector, b: Vector, c: Vector) -> tuple[Vector, float]:
     """The unit normal, and a quality that is 1 if equilateral. Both are zero for a needle."""
     u, v, w = sub(b, a), sub(c, a), sub(c, b)
@@ -62,7 +63,7 @@ def triangle_shape(a: Vector, b: Vector, c: Vector) -> tuple[Vector, float]:
     return scaled(normal, 1 / size), np.sqrt(12) * size / squares
 
 
-@kernel
+@exact
 def triangle_shapes(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     shapes = np.empty((len(faces), 4), np.float32)
     for f in range(len(faces)):
@@ -72,14 +73,14 @@ def triangle_shapes(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return shapes
 
 
-@kernel
+@exact
 def _cost(table: np.ndarray, point: Vector, span: Vector, squared_error: float) -> float:
     """The cost of a vertex at `point` for the table's spare quadric and an edge along `span`."""
     error, area = quadrics.error(table, -1, point), quadrics.area(table, -1)
     return error + EVENNESS * area * dot(span, span) + 1e-30 if error <= squared_error * area else np.inf
 
 
-@kernel
+@exact
 def price_edges(surface: Surface, squared_error: float) -> None:
     """Estimate the costs that changes have outdated, and give refused edges near a change another chance."""
     points, table, corners, twins, _, costs, changes = surface
@@ -98,7 +99,7 @@ def price_edges(surface: Surface, squared_error: float) -> None:
     changes[:] = 0
 
 
-@kernel
+@exact
 def _gather_fan(corners: np.ndarray, twins: np.ndarray, edge: int, fan: np.ndarray, ring: np.ndarray) -> int:
     """List in order the half-edges that will leave the merged vertex, and their ends. 0 if the topology forbids it."""
     count = 0
@@ -118,7 +119,7 @@ def _gather_fan(corners: np.ndarray, twins: np.ndarray, edge: int, fan: np.ndarr
     return count if count >= 3 else 0
 
 
-@kernel
+@exact
 def _place(
     points: np.ndarray, table: np.ndarray, corners: np.ndarray, fan: np.ndarray, ring: np.ndarray, count: int
 ) -> Vector:
@@ -137,7 +138,7 @@ def _place(
     return quadrics.minimum(table, -1, scaled(centre, 1 / count), area)
 
 
-@kernel
+@exact
 def _reshape_fan(
     points: np.ndarray,
     twins: np.ndarray,
@@ -176,7 +177,7 @@ def _reshape_fan(
     return np.inf
 
 
-@kernel
+@exact
 def collapse_edges(surface: Surface, limits: Limits, most: int) -> int:
     """Sweep once over the edges and collapse at most `most`, no two at one vertex. Returns how many."""
     points, table, corners, twins, shapes, costs, changes = surface

@@ -6,20 +6,20 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from adele_ns.export.vectors import kernel
+from adele_ns.kernels.cpu.jit import exact
 
 
-@kernel
+@exact
 def following(edge: int) -> int:
     return edge - 2 if edge % 3 == 2 else edge + 1
 
 
-@kernel
+@exact
 def preceding(edge: int) -> int:
     return edge + 2 if edge % 3 == 0 else edge - 1
 
 
-@kernel
+@exact
 def find_twins(corners: np.ndarray, vertex_count: int) -> np.ndarray:
     """For flattened faces [3F], the half-edge that runs against each one; -1 unless there is exactly one."""
     starts = np.zeros(vertex_count + 2, np.int32)

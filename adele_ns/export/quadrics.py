@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from adele_ns.export.vectors import Vector, add, cross, dot, kernel, length, row, scaled, sub
+from adele_ns.export.vectors import Vector, add, cross, dot, length, row, scaled, sub
+from adele_ns.kernels.cpu.jit import exact
 
 CENTRING = 1e-3
 """How strongly, against the planes, a minimum is drawn to its anchor. It decides only where the planes do not."""
 
 
-@kernel
+@exact
 def add_plane(table: np.ndarray, i: int, normal: Vector, offset: float, weight: float) -> None:
     """Add weight * (normal . x - offset)^2."""
     x, y, z = normal
@@ -22,7 +23,7 @@ def add_plane(table: np.ndarray, i: int, normal: Vector, offset: float, weight: 
         table[i, k] += weight * terms[k]
 
 
-@kernel
+@exact
 def vertex_quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each vertex's planes, weighted by its share of their area, and one spare row for working in."""
     table = np.zeros((len(points) + 1, 10))
@@ -37,18 +38,18 @@ def vertex_quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return table
 
 
-@kernel
+@exact
 def set_sum(table: np.ndarray, target: int, i: int, j: int) -> None:
     for k in range(10):
         table[target, k] = table[i, k] + table[j, k]
 
 
-@kernel
+@exact
 def area(table: np.ndarray, i: int) -> float:
     return table[i, 0] + table[i, 3] + table[i, 5] + 1e-30
 
 
-@kernel
+@exact
 def error(table: np.ndarray, i: int, point: Vector) -> float:
     x, y, z = point
     return abs(
@@ -59,7 +60,7 @@ def error(table: np.ndarray, i: int, point: Vector) -> float:
     )
 
 
-@kernel
+@exact
 def minimum(table: np.ndarray, i: int, anchor: Vector, weight: float) -> Vector:
     """The point that minimises the quadric plus CENTRING * weight * |x - anchor|^2."""
     pull = CENTRING * weight

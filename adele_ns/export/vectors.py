@@ -1,50 +1,65 @@
-"""Three-vectors as tuples, which Numba keeps in registers."""
+"""Three-vectors: as tuples, which Numba keeps in registers, and as rows of arrays."""
 
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from adele_ns.kernels.cpu.jit import exact
 
 Vector = tuple[float, float, float]
 
-kernel = njit(cache=True, error_model="numpy")
 
-
-@kernel
+@exact
 def row(array: np.ndarray, index: int) -> Vector:
     return np.float64(array[index, 0]), np.float64(array[index, 1]), np.float64(array[index, 2])
 
 
-@kernel
+@exact
 def set_row(array: np.ndarray, index: int, v: Vector) -> None:
     array[index, 0], array[index, 1], array[index, 2] = v
 
 
-@kernel
+@exact
 def add(u: Vector, v: Vector) -> Vector:
     return u[0] + v[0], u[1] + v[1], u[2] + v[2]
 
 
-@kernel
+@exact
 def sub(u: Vector, v: Vector) -> Vector:
     return u[0] - v[0], u[1] - v[1], u[2] - v[2]
 
 
-@kernel
+@exact
 def scaled(v: Vector, factor: float) -> Vector:
     return v[0] * factor, v[1] * factor, v[2] * factor
 
 
-@kernel
+@exact
 def dot(u: Vector, v: Vector) -> float:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
 
 
-@kernel
+@exact
 def cross(u: Vector, v: Vector) -> Vector:
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
-@kernel
+@exact
 def length(v: Vector) -> float:
     return np.sqrt(dot(v, v))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """[..., 3] scaled to length one. Zero, as on a triangle without area, becomes +z."""
+    sizes = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
+    return np.where(sizes > 0, vectors, np.array([0, 0, 1], vectors.dtype)) / np.where(sizes > 0, sizes, 1)
+
+
+def perpendicular(normals: np.ndarray) -> np.ndarray:
+    """[N, 3] some unit vector at right angles to each."""
+    return unit(np.cross(normals, np.eye(3, dtype=normals.dtype)[np.abs(normals).argmin(-1)]))
+
+
+def interpolate(corner_values: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[N, C] values [F, 3, C] at the points with barycentric weights [N, 3] in triangles [N]."""
+    return np.einsum("nk,nkc->nc", weights.astype(np.float32, copy=False), corner_values.take(faces, 0))

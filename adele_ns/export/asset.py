@@ -1,0 +1,108 @@
+"""Exporting a reconstruction: the plain mesh that training leaves, and the full set of files."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from adele_ns.errors import AdeleError
+from adele_ns.export.clean import finished_mesh
+from adele_ns.export.formats import WRITERS, staged, write_ply
+from adele_ns.export.options import TEXTURED_FACES, TEXTURED_FORMATS, ExportOptions
+from adele_ns.export.paint import paint
+from adele_ns.export.painted import Painted, fits_single_precision
+from adele_ns.export.photos import Photos
+from adele_ns.export.progress import announce
+from adele_ns.export.vectors import unit
+from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.views import Views
+from adele_ns.kernels.cpu.jit import array
+
+if TYPE_CHECKING:
+    from adele_ns.training.reconstruction import Reconstruction
+
+__all__ = ["ExportOptions", "export_asset", "write_mesh"]
+
+
+@torch.no_grad()
+def write_mesh(
+    reconstruction: Reconstruction, model_to_input: np.ndarray | torch.Tensor, path: Path, views: Views | None = None
+) -> None:
+    """Write the finished mesh as a PLY file in the input's frame, coloured from `views` or else from the model."""
+    mesh = _finished_on_cpu(reconstruction)
+    photos = None if views is None else Photos(views, mesh, reconstruction.pixel_width)
+    colours = paint(reconstruction, photos, array(mesh.vertices), unit(array(mesh.vertex_normals())))
+    with staged(path.parent) as folder:
+        write_ply(Painted.of(mesh, colours).placed(np.asarray(model_to_input, float)), folder / path.name)
+
+
+@torch.no_grad()
+def export_asset(
+    reconstruction: Reconstruction,
+    model_to_input: np.ndarray | torch.Tensor,
+    output_dir: Path | str,
+    options: ExportOptions,
+    views: Views | None = None,
+    held_out: Views | None = None,
+) -> dict[str, Any]:
+    """Write mesh.<format> for each format, preview.png and report.json into `output_dir`, and return the report.
+
+    Args:
+        model_to_input: [4, 4] similarity from the reconstruction's frame, whose z is up, to that of the user's poses.
+        views: the training photos. Without them, colours come from the model alone.
+        held_out: other photos, used only to score the result. Ignored if they are `views` themselves.
+
+    Raises:
+        AdeleError: for options that cannot be met, or a folder that cannot be written. No file is changed then.
+    """
+    # These load Open3D, which would add seconds to every training run.
+    from adele_ns.export.build import Builder
+    from adele_ns.export.frames import Z_UP_TO_Y_UP, output_matrix
+    from adele_ns.export.inspection import Inspector, measure
+
+    options.check()
+    if options.min_views and views is None:
+        raise AdeleError("--min-views needs the training photos.")
+    model_to_input = np.asarray(model_to_input, float)
+    views, held_out = (
+        None if part is None else part.to("cpu") for part in (views, None if held_out is views else held_out)
+    )
+
+    with staged(Path(output_dir)) as folder:
+        announce("Extracting the mesh")
+        builder = Builder(reconstruction, _finished_on_cpu(reconstruction), model_to_input, options, views)
+        matrix = output_matrix(options, model_to_input, builder.solid)
+        vertices = builder.solid.vertices.numpy() @ matrix[:3, :3].T + matrix[:3, 3]
+        if "stl" in options.formats and not fits_single_precision(vertices):
+            raise AdeleError("The mesh is too far from the origin for STL's 32-bit numbers. Use --frame upright.")
+
+        report: dict[str, Any] = {"frame": options.frame, "files": {}}
+        for textured in sorted({name in TEXTURED_FORMATS for name in options.formats}):
+            budget = options.target_num_faces or (TEXTURED_FACES if textured else None)
+            mesh, seen_share = builder.build(budget, textured)
+            announce("Scoring and writing")
+            placement = Z_UP_TO_Y_UP @ matrix if textured and options.frame == "upright" else matrix
+            placed, inspector = mesh.placed(placement), Inspector(mesh)
+            facts = {
+                **measure(placed),
+                "seen_share": seen_share,
+                "psnr": inspector.psnr(views),
+                "held_out_psnr": inspector.psnr(held_out),
+                "input_to_file": (placement @ np.linalg.inv(model_to_input)).round(12).tolist(),
+            }
+            for name in options.formats:
+                if (name in TEXTURED_FORMATS) == textured:
+                    WRITERS[name](placed, folder / f"mesh.{name}")
+                    report["files"][f"mesh.{name}"] = facts
+        inspector.write_preview(views, folder / "preview.png")
+        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
+    return report
+
+
+def _finished_on_cpu(reconstruction: Reconstruction) -> Mesh:
+    mesh = finished_mesh(reconstruction)
+    return Mesh(mesh.vertices.detach().float().cpu(), mesh.faces.long().cpu())

@@ -1,0 +1,117 @@
+"""File formats, and making files appear whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import trimesh
+from PIL import Image
+from trimesh.visual.material import PBRMaterial
+
+from adele_ns.errors import AdeleError
+from adele_ns.export.painted import Painted, fits_single_precision
+
+PLY_HEADER = """ply
+format binary_little_endian 1.0
+element vertex {}
+property double x
+property double y
+property double z
+property float nx
+property float ny
+property float nz
+property uchar red
+property uchar green
+property uchar blue
+element face {}
+property list uchar int vertex_indices
+end_header
+"""
+MATERIAL = """newmtl surface
+Kd 1 1 1
+Ks 0 0 0
+illum 1
+map_Kd mesh_colour.png
+norm mesh_normal.png
+map_Bump mesh_normal.png
+"""
+"""`norm` names a normal map in MTL's physically based extension; Blender looks for it under `map_Bump`."""
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A temporary folder whose files move into `folder` once all of them are whole."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+            yield Path(staging)
+            for path in list(Path(staging).iterdir()):
+                path.replace(folder / path.name)
+    except OSError as error:
+        raise AdeleError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+
+
+def write_ply(mesh: Painted, path: Path) -> None:
+    """Positions are doubles, which trimesh cannot write: surveyed frames lie millions of units from their origin."""
+    vertices = np.empty(len(mesh.vertices), "(3,)<f8, (3,)<f4, (3,)u1")
+    vertices["f0"], vertices["f1"], vertices["f2"] = mesh.vertices, mesh.normals, mesh.looks
+    faces = np.empty(len(mesh.faces), "u1, (3,)<i4")
+    faces["f0"], faces["f1"] = 3, mesh.faces
+    path.write_bytes(PLY_HEADER.format(len(vertices), len(faces)).encode() + vertices.tobytes() + faces.tobytes())
+
+
+def write_stl(mesh: Painted, path: Path) -> None:
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(path)
+
+
+def write_obj(mesh: Painted, path: Path) -> None:
+    """Positions and texture coordinates are indexed apart, unlike trimesh's, so that seams do not cut the mesh."""
+    assert not isinstance(mesh.looks, np.ndarray)
+    atlas = mesh.looks.atlas
+    Image.fromarray(mesh.looks.colour).save(path.with_name("mesh_colour.png"))
+    Image.fromarray(mesh.looks.normal).save(path.with_name("mesh_normal.png"))
+    path.with_name("mesh.mtl").write_text(MATERIAL)
+    with path.open("w") as file:
+        file.write("mtllib mesh.mtl\nusemtl surface\n")
+        np.savetxt(file, mesh.vertices, "v %.15g %.15g %.15g")
+        np.savetxt(file, atlas.uvs, "vt %.7f %.7f")
+        np.savetxt(file, mesh.normals, "vn %.6f %.6f %.6f")
+        np.savetxt(file, np.stack([mesh.faces, atlas.faces, mesh.faces], -1).reshape(-1, 9) + 1, "f" + " %d/%d/%d" * 3)
+
+
+def write_glb(mesh: Painted, path: Path) -> None:
+    """A mesh far from the origin is stored about its centre, and put in place by its node."""
+    assert not isinstance(mesh.looks, np.ndarray)
+    atlas = mesh.looks.atlas
+    offset = np.zeros(3) if fits_single_precision(mesh.vertices) else mesh.vertices.mean(0)
+    material = PBRMaterial(
+        baseColorTexture=Image.fromarray(mesh.looks.colour),
+        normalTexture=Image.fromarray(mesh.looks.normal),
+        metallicFactor=0.0,
+        roughnessFactor=1.0,
+    )
+    geometry = trimesh.Trimesh(
+        mesh.vertices[atlas.sources] - offset,
+        atlas.faces,
+        vertex_normals=mesh.normals[atlas.sources],
+        vertex_attributes={"_TANGENT": mesh.looks.tangents.astype(np.float32)},
+        visual=trimesh.visual.TextureVisuals(atlas.uvs, material),
+        process=False,
+    )
+    scene = trimesh.Scene()
+    scene.add_geometry(geometry, "mesh", "mesh", transform=trimesh.transformations.translation_matrix(offset))
+    scene.export(path, include_normals=True, tree_postprocessor=_name_tangents)
+
+
+def _name_tangents(tree: dict[str, Any]) -> None:
+    """trimesh writes tangents only as a private attribute."""
+    attributes = tree["meshes"][0]["primitives"][0]["attributes"]
+    attributes["TANGENT"] = attributes.pop("_TANGENT")
+
+
+WRITERS = {"ply": write_ply, "glb": write_glb, "obj": write_obj, "stl": write_stl}

@@ -1,0 +1,61 @@
+"""What users can ask of an export."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from adele_ns.errors import AdeleError
+
+Format = Literal["ply", "glb", "obj", "stl"]
+Frame = Literal["input", "upright", "model"]
+
+TEXTURED_FORMATS = ("glb", "obj")
+TEXTURED_FACES = 50_000
+
+
+@dataclass
+class ExportOptions:
+    """Coordinates are those of the mesh.ply that the same frame gives with no other option."""
+
+    formats: tuple[Format, ...] = ("ply", "glb")
+    """Files to write: ply has vertex colours, glb and obj have a colour texture and a normal map, stl is bare."""
+    target_num_faces: int | None = None
+    """The most triangles in any file. Without it, ply and stl keep the full mesh and glb and obj get 50,000."""
+    texture_size: int = 2048
+    """The side of both textures in pixels, from 64 to 8192."""
+    frame: Frame = "input"
+    """input: the frame and units of your poses. upright: the same units, upright and centred. model: nerfstudio's."""
+    crop: tuple[float, float, float, float, float, float] | None = None
+    """Keep what lies in this box and close the cut: the least x, y and z, then the greatest."""
+    min_views: int = 0
+    """Keep only the triangles that this many training photos see. This opens the mesh."""
+    largest_body: bool = False
+    """Keep only the largest connected piece."""
+    known_length: float | None = None
+    """Scale the mesh so that the longest side of its tightest box, after cropping, has this length."""
+    known_between: tuple[float, float, float, float, float, float] | None = None
+    """Two points, x y z x y z, whose distance is the known length instead."""
+
+    def check(self) -> None:
+        """Raise AdeleError for values that no mesh could satisfy."""
+        if not self.formats or not set(self.formats) <= set(get_args(Format)):
+            raise AdeleError(f"--formats needs one or more of {', '.join(get_args(Format))}.")
+        if self.frame not in get_args(Frame):
+            raise AdeleError(f"--frame must be one of {', '.join(get_args(Frame))}.")
+        if self.target_num_faces is not None and self.target_num_faces < 4:
+            raise AdeleError("--target-num-faces must be at least 4.")
+        if not 64 <= self.texture_size <= 8192:
+            raise AdeleError("--texture-size must be from 64 to 8192.")
+        if self.crop is not None and not all(self.crop[axis] < self.crop[axis + 3] for axis in range(3)):
+            raise AdeleError("--crop takes the least x, y and z, then the greatest; each least must be the smaller.")
+        if self.min_views < 0:
+            raise AdeleError("--min-views cannot be negative.")
+        if self.known_length is not None and not 0 < self.known_length < math.inf:
+            raise AdeleError("--known-length must be a positive number.")
+        if self.known_between is not None:
+            if self.known_length is None:
+                raise AdeleError("--known-between needs --known-length.")
+            if not 0 < math.dist(self.known_between[:3], self.known_between[3:]) < math.inf:
+                raise AdeleError("--known-between needs two different points.")

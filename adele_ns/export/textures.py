@@ -1,0 +1,78 @@
+"""A colour texture and a tangent-space normal map: baking them, and reading them as a renderer would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt, map_coordinates
+
+from adele_ns.export.atlas import Atlas, texel_owners, unwrap, vertex_tangents
+from adele_ns.export.detail import Detail
+from adele_ns.export.progress import announce, chunks
+from adele_ns.export.vectors import interpolate, unit
+from adele_ns.geometry.mesh import Mesh
+from adele_ns.kernels.cpu.jit import array
+
+
+@dataclass(frozen=True)
+class Textures:
+    atlas: Atlas
+    tangents: np.ndarray
+    """[M, 4]"""
+    colour: np.ndarray
+    """[S, S, 3] uint8 sRGB."""
+    normal: np.ndarray
+    """[S, S, 3] uint8, linear: red along the tangent, green up the image, blue along the vertex normal."""
+
+    def colours_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[N, 3] in 0..255."""
+        return self._sample(self.colour, faces, weights)
+
+    def normals_at(self, vertex_normals: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[N, 3] unit normals with the map applied."""
+        axes = _axes(interpolate(_corner_frames(self.atlas, self.tangents, vertex_normals), faces, weights))
+        local = self._sample(self.normal, faces, weights) / 127.5 - 1
+        return unit(sum(axis * local[:, k : k + 1] for k, axis in enumerate(axes)))
+
+    def _sample(self, image: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        u, v = interpolate(self.atlas.uvs[self.atlas.faces], faces, weights).T
+        at = np.stack([1 - v, u]) * len(image) - 0.5
+        return np.stack([map_coordinates(image[..., k], at, float, order=1, mode="nearest") for k in range(3)], -1)
+
+
+def bake(mesh: Mesh, detail: Detail, paint: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int) -> Textures:
+    """Textures that give a simplified mesh the normals of `detail`, and the colours that `paint` finds there."""
+    announce("Unwrapping")
+    vertices, vertex_normals = array(mesh.vertices), unit(array(mesh.vertex_normals()))
+    atlas = unwrap(vertices, mesh.faces.numpy(), size)
+    tangents = vertex_tangents(atlas, vertices, vertex_normals)
+    corners, frames = vertices[mesh.faces.numpy()], _corner_frames(atlas, tangents, vertex_normals)
+    owners, weights = texel_owners(atlas, size)
+    owned = owners >= 0
+    faces, weights = owners[owned], weights[owned]
+
+    points, normals, encoded = np.empty_like(weights), np.empty_like(weights), np.empty(weights.shape, np.uint8)
+    for part in chunks("Baking the normal map", len(faces)):
+        t, b, n = _axes(interpolate(frames, faces[part], weights[part]))
+        points[part], normals[part] = detail.project(interpolate(corners, faces[part], weights[part]), n)
+        # Interpolated axes are not at right angles, so the coordinates along them come from the dual basis.
+        duals = np.stack([np.cross(b, n), np.cross(n, t), np.cross(t, b)], 1)
+        handedness = np.sign(np.einsum("ni,ni->n", duals[:, 2], n))[:, None]
+        encoded[part] = (unit(np.einsum("nki,ni->nk", duals, normals[part]) * handedness) * 127.5 + 127.5).round()
+
+    # The space between the charts repeats their nearest texels, so that mipmaps have no dark edges.
+    rows, columns = distance_transform_edt(~owned, return_distances=False, return_indices=True)
+    nearest = (np.cumsum(owned, dtype=np.int32) - 1).reshape(size, size)[rows, columns]
+    return Textures(atlas, tangents, paint(points, normals)[nearest], encoded[nearest])
+
+
+def _corner_frames(atlas: Atlas, tangents: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:
+    """[F, 3, 9] each corner's tangent, bitangent and normal."""
+    normals = vertex_normals[atlas.sources]
+    return np.hstack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals])[atlas.faces]
+
+
+def _axes(frames: np.ndarray) -> list[np.ndarray]:
+    return [unit(axis) for axis in np.split(frames, 3, -1)]
