@@ -16,7 +16,7 @@ from nerfstudio.models.base_model import Model
 from nerfstudio.utils.colormaps import apply_depth_colormap
 from torch import Tensor
 
-from adele_ns.evaluation.images import image_scores
+from adele_ns.evaluation.images import psnr, ssim
 from adele_ns.field import AdeleField
 from adele_ns.host.config import AdeleModelConfig
 from adele_ns.host.frame import Frame, LazyOutputs, averaged
@@ -77,8 +77,8 @@ class AdeleModel(Model):
         self, outputs: Mapping[str, Tensor], batch: dict[str, Tensor]
     ) -> tuple[dict[str, float], dict[str, Tensor]]:
         """PSNR and SSIM of the usable pixels. There is no LPIPS, which would download its weights."""
-        photo, render = batch["image"].to(self.device), outputs["rgb"]
-        scores = image_scores(*(part.numpy(force=True) for part in (render, photo, batch["mask"][..., 0])))
+        render, photo, usable = outputs["rgb"], batch["image"].to(self.device), batch["mask"][..., 0].to(self.device)
+        scores = {score.__name__: score(render, photo, usable) for score in (psnr, ssim)}
         images = {
             "img": torch.cat([photo, render], 1),
             "normals": outputs["normals"],
