@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +12,8 @@ from adele_ns.data.capture import Shot
 from adele_ns.data.frame import cameras_in_model
 from adele_ns.data.lens import Size, undistortion_map
 from adele_ns.data.masks import MaskMeanings
-from adele_ns.data.photos import read_mask, read_photo, undistort
+from adele_ns.data.photos import in_threads, read_mask, read_photo, undistort
 from adele_ns.geometry.views import Views
-
-MOST_THREADS = 8
-"""Each holds a photo at full size."""
 
 
 class Album:
@@ -50,8 +45,7 @@ class Album:
 
     def views(self) -> Views:
         has_masks, (rgba, usable) = self._meanings().has_silhouettes, self._pixels
-        with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
-            list(pool.map(self.picture, range(len(self.shots))))
+        in_threads(self.picture, range(len(self.shots)))
         return Views(self.cameras, torch.from_numpy(rgba), torch.from_numpy(usable), has_masks)
 
     def _decode(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

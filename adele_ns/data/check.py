@@ -33,7 +33,10 @@ class Check(LoadingOptions, ParsingOptions):
         scene = Scene(read_capture(self.data, self), self, torch.cuda.is_available())
         views, summary = scene.load_train_views()
         print("\n".join(summary), flush=True)
-        region = scene.region or find_region(views)
+        try:
+            region = scene.region or find_region(views)
+        except AdeleError as error:
+            raise AdeleError(f"{scene.capture.listing.source}: {error}") from error
         print(f"Region: {_described(region, scene.capture.model_to_input)}, {'as given' if scene.region else 'found'}")
         output = self.output or self._default_output()
         try:

@@ -12,6 +12,7 @@ from nerfstudio.cameras.rays import RayBundle
 from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
 from nerfstudio.data.datamanagers.base_datamanager import DataManager, VanillaDataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanagerConfig
+from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
 from nerfstudio.data.pixel_samplers import PixelSampler, PixelSamplerConfig
 from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
@@ -69,17 +70,17 @@ class AdeleDataManager(VanillaDataManager):
         self.config, self.device, self.test_mode = config, device, test_mode
         self.world_size, self.local_rank = world_size, local_rank
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
-        if isinstance(config.dataparser, AdeleDataParserConfig):
-            capture, downscale = config.dataparser.setup().capture, config.dataparser.downscale_factor or 1
-        else:
-            capture, downscale = read_with_stock_parser(config.dataparser), 1
-        self.scene = Scene(capture, config, torch.device(device).type == "cuda", downscale)
+        parser = config.dataparser
+        capture = (
+            parser.setup().capture if isinstance(parser, AdeleDataParserConfig) else read_with_stock_parser(parser)
+        )
+        # The other parsers apply their factor themselves.
+        downscale = isinstance(parser, AdeleDataParserConfig | ColmapDataParserConfig) and parser.downscale_factor
+        self.scene = Scene(capture, config, torch.device(device).type == "cuda", downscale or 1)
         self.model_to_input = torch.from_numpy(capture.model_to_input)
         """[4, 4] float64 similarity from the model frame to the frame and units of the user's poses."""
         self.region = self.scene.region
         """The user's box in the model frame, or None."""
-        self.up = self.scene.up
-        """[3] in the model frame, or None if the photos do not agree."""
         self.has_held_out_views = bool(capture.held_out)
         """If not, evaluation runs on the training views."""
 

@@ -23,7 +23,7 @@ class AdeleDataParserConfig(ParsingOptions, DataParserConfig):
 
     _target: type = field(default_factory=lambda: AdeleDataParser)
     downscale_factor: tyro.conf.Suppress[float | None] = None
-    """Set by `ns-render dataset --downscale-factor`; divides the working resolution."""
+    """Set by `ns-render dataset --downscale-factor`."""
 
 
 class AdeleDataParser(DataParser):

@@ -15,7 +15,18 @@ from typing import Any
 from adele_ns.errors import AdeleError
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
-MALFORMED = (OSError, ValueError, TypeError, AttributeError, IndexError, EOFError, struct.error, zipfile.BadZipFile)
+MALFORMED = (
+    OSError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    IndexError,
+    ArithmeticError,
+    EOFError,
+    MemoryError,
+    struct.error,
+    zipfile.BadZipFile,
+)
 
 
 @contextmanager
@@ -65,14 +76,17 @@ class Finder:
         self.root = root
         self._indices: dict[Path, dict[tuple[str, str], Path]] = {}
 
-    def folder(self, *names: str) -> Path | None:
+    def _folder(self, *names: str) -> Path | None:
         """The first of these subfolders that exists."""
         found = (self._walk(self.root, name.split("/")) for name in names)
         return next((path for path in found if path and path.is_dir()), None)
 
     def photo_folder(self) -> Path:
         """Where photos are kept in the layouts that do not say."""
-        return self.folder("images", "image", "rgb", "images_2", "images_4", "images_8") or self.root
+        return self._folder("images", "image", "rgb", "images_2", "images_4", "images_8") or self.root
+
+    def mask_folder(self) -> Path | None:
+        return self._folder("masks", "mask")
 
     def image(self, name: str, folder: Path | None = None) -> Path | None:
         """The image of this name, whatever its slashes, case and extension."""

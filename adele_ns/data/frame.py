@@ -35,15 +35,13 @@ def upward(rotations: np.ndarray) -> np.ndarray | None:
     return up / np.linalg.norm(up)
 
 
-def displayed_rotation(shot: Shot) -> np.ndarray:
-    """[3, 3] the camera's axes as its user held it, which a phone records in EXIF."""
-    turns = 0 if shot.posed_as_displayed else CLOCKWISE_TURNS.get(shot.orientation, 0)
-    return shot.pose[:, :3] @ Rotation.from_euler("z", -90 * turns, degrees=True).as_matrix()
+def choose_model_frame(poses: np.ndarray, orientation: int = 1) -> np.ndarray:
+    """[4, 4] similarity from the model frame to the frame of poses [N, 3, 4].
 
-
-def choose_model_frame(poses: np.ndarray) -> np.ndarray:
-    """[4, 4] similarity from the model frame to the frame of poses [N, 3, 4]."""
-    eyes, up = poses[..., 3], upward(poses[..., :3])
+    `orientation` is the EXIF rotation that the poses leave out, which tells how the camera was held.
+    """
+    held = Rotation.from_euler("z", -90 * CLOCKWISE_TURNS.get(orientation, 0), degrees=True).as_matrix()
+    eyes, up = poses[..., 3], upward(poses[..., :3] @ held)
     centre = meeting_point(eyes, poses[..., 2])
     axes = np.eye(3) if up is None else Rotation.align_vectors([up], [[0, 0, 1]])[0].as_matrix()
     scale = np.abs((eyes - centre) @ axes).max()

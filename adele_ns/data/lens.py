@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 
 Size = tuple[int, int]
 """Width and height in pixels."""
@@ -58,26 +57,35 @@ class Lens:
     def project(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pixel that sees the direction (x, y, 1)."""
         if self.fisheye:
-            tangent = np.maximum(np.hypot(x, y), 1e-12)
+            tangent = np.sqrt(x * x + y * y + 1e-20)
             bend = np.arctan(tangent) / tangent
             x, y = x * bend, y * bend
         r2 = x * x + y * y
-        gain = polyval(r2, (1, *self.radial)) / polyval(r2, (1, *self.divisor))
+        gain = _series(r2, self.radial) / _series(r2, self.divisor)
         (p1, p2), (s1, s2) = self.tangential, self.prism
-        u = x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x) + s1 * r2
-        v = y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y) + s2 * r2
+        gain = gain + 2 * p1 * y + 2 * p2 * x
+        u, v = x * gain + (p2 + s1) * r2, y * gain + (p1 + s2) * r2
         return self.fx * (u + self.skew * v) + self.cx, self.fy * v + self.cy
+
+
+def _series(x: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray | float:
+    """1 + c0 x + c1 x^2 + ..., in the precision of x."""
+    total: np.ndarray | float = 0.0
+    for coefficient in reversed(np.trim_zeros(coefficients, "b")):
+        total = (total + coefficient) * x
+    return total + 1
 
 
 @lru_cache(maxsize=4)
 def undistortion_map(lens: Lens) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel of `lens.pinhole()`: where the photo shows it, [H, W, 2] as array indices, and whether it does."""
     width, height = lens.size
-    x, y = np.meshgrid((np.arange(width) + 0.5 - lens.cx) / lens.fx, (np.arange(height) + 0.5 - lens.cy) / lens.fy)
+    x = (np.arange(width, dtype=np.float32) + 0.5 - lens.cx) / lens.fx
+    y = (np.arange(height, dtype=np.float32)[:, None] + 0.5 - lens.cy) / lens.fy
     u, v = lens.project(x, y)
-    radius = np.hypot(x, y)
+    radius = np.sqrt(x * x + y * y)
     # Beyond the range that it was fitted on, a polynomial can turn back and show the picture a second time.
-    radii = np.linspace(0, radius.max(), 1024)
+    radii = np.linspace(0, float(radius.max()), 1024)
     turned = np.diff(lens.project(radii, 0 * radii)[0]) <= 0
     reach = radii[turned.argmax()] if turned.any() else np.inf
     shown = (u >= 0) & (u <= width) & (v >= 0) & (v <= height) & (radius < reach)

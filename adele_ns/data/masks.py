@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from adele_ns.data.capture import Capture, Shot
 from adele_ns.data.frame import meeting_point
-from adele_ns.data.photos import read_mask, read_photo
+from adele_ns.data.photos import in_threads, read_mask, read_photo
 from adele_ns.errors import AdeleError
 
 SAMPLES = 12
@@ -53,12 +54,12 @@ def understand_masks(capture: Capture, choice: str) -> MaskMeanings:
         if not any(shot.has_alpha for shot in capture.train):
             raise AdeleError(f"Masks were to be read as '{choice}', but {capture.listing.source} comes with none.")
         return MaskMeanings(alpha=choice)
-    alphas = [read_photo(shot, (SIDE, SIDE))[1] if shot.has_alpha else None for shot in shots]
-    alpha = _meaning(np.stack([_kept(mask) for mask in alphas]), presumed=True)
+    alphas = in_threads(lambda shot: _kept(read_photo(shot, (SIDE, SIDE))[1] if shot.has_alpha else None), shots)
+    alpha = _meaning(np.stack(alphas), presumed=True)
     if choice != "auto" or not has_files:
         return MaskMeanings(alpha, choice if has_files else "none")
 
-    kept = np.stack([_kept(shot.mask and read_mask(shot.mask, shot, (SIDE, SIDE))) for shot in shots])
+    kept = np.stack(in_threads(lambda shot: _kept(shot.mask and read_mask(shot.mask, shot, (SIDE, SIDE))), shots))
     example = next(shot.mask for shot in capture.train if shot.mask)
     if not kept.any():
         raise AdeleError(f"The masks, such as {example}, are all black, which leaves nothing to reconstruct.")
@@ -71,7 +72,7 @@ def understand_masks(capture: Capture, choice: str) -> MaskMeanings:
     return MaskMeanings(alpha, "ignore" if files == "none" else files)  # photos outside the sample may hide something
 
 
-def _kept(mask: object) -> np.ndarray:
+def _kept(mask: Image.Image | None) -> np.ndarray:
     return np.ones((SIDE, SIDE), bool) if mask is None else np.asarray(mask) > 127
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,6 +31,8 @@ TO_DISPLAYED = {
 """By EXIF orientation."""
 UNDO = {6: 8, 8: 6}
 """Every other orientation undoes itself."""
+MOST_THREADS = 8
+"""Each holds a photo at full size."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except (Image.DecompressionBombError, SyntaxError) as error:  # Pillow's word for a damaged PNG
         raise AdeleError(f"Cannot read {path}: {error}") from error
+
+
+def in_threads(decode: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(decode, items))
 
 
 def _orientation(image: Image.Image) -> int:
@@ -99,18 +109,20 @@ def read_mask(path: Path, shot: Shot, size: Size) -> Image.Image:
 
 
 def _coverage(image: Image.Image) -> np.ndarray:
-    if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() < 255:
+    if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() < 128:
         return alpha
     if image.mode == "L" or image.mode.startswith(("I", "F")):
         values = np.asarray(image)
     else:
         values = np.maximum.reduce([np.asarray(band) for band in image.convert("RGB").split()])
-    peak = float(values.max())
-    if peak < 32 and image.mode != "F":  # labels, such as 0 and 1
+    low, high = float(values.min()), float(values.max())
+    if high < 32 and image.mode != "F":  # labels, such as 0 and 1
         return (values > 0).astype(np.uint8) * 255
-    if image.format == "JPEG":  # stretched, to clip the ringing around edges
-        return ((values / np.float32(peak) * 2 - 0.5).clip(0, 1) * 255).round().astype(np.uint8)
-    return cv2.convertScaleAbs(values, alpha=255 / (peak or 1))
+    if low > high / 2:  # nothing is dark
+        return np.full(values.shape, 255, np.uint8)
+    margin = (high - low) / 4 if image.format == "JPEG" else 0  # clips the ringing around edges
+    low, high = low + margin, high - margin
+    return ((values - np.float32(low)) * np.float32(255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
 
 
 def undistort(image: Image.Image, lens: Lens) -> np.ndarray:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
 from adele_ns.data.capture import Capture, Entry, Listing, Shot
-from adele_ns.data.files import reading
+from adele_ns.data.files import Finder, reading
 from adele_ns.data.frame import choose_model_frame
 from adele_ns.data.layouts import read_listing
 from adele_ns.data.lens import Lens, Size, same_shape
@@ -22,7 +23,11 @@ MOST_PHOTOS = 5000
 
 def read_capture(data: Path, options: ParsingOptions) -> Capture:
     """Recognises the layout of a folder and reads it."""
-    return check_listing(read_listing(data), options)
+    capture = check_listing(read_listing(data), options)
+    masks = Finder(data if data.is_dir() else data.parent).mask_folder()
+    if masks and not any(shot.mask for shot in capture.train):
+        capture.notes.append(f"Nothing in {masks} is used: no mask there could be matched to a photo.")
+    return capture
 
 
 def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.ndarray | None = None) -> Capture:
@@ -58,8 +63,11 @@ def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.
     if rotated:
         how = "after that rotation" if displayed else "as they are stored, without it"
         notes.append(f"{len(rotated)} photos have an EXIF rotation. The poses are taken to describe them {how}.")
-    frame = choose_model_frame(poses) if model_to_input is None else model_to_input
-    return Capture(listing, shots[False], shots[True], frame, notes)
+    if model_to_input is None:
+        model_to_input = choose_model_frame(
+            poses, 1 if displayed else mode(header.orientation for *_, header in present)
+        )
+    return Capture(listing, shots[False], shots[True], model_to_input, notes)
 
 
 def _rigid_pose(entry: Entry, source: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ import torch
 
 from adele_ns.data.album import Album
 from adele_ns.data.capture import Capture, Shot
-from adele_ns.data.frame import box_in_model, decompose, displayed_rotation, points_in_model, upward
+from adele_ns.data.frame import box_in_model, points_in_model
 from adele_ns.data.lens import Size
 from adele_ns.data.masks import MaskMeanings, understand_masks
 from adele_ns.data.options import LoadingOptions
@@ -38,8 +38,8 @@ class Scene:
             raise AdeleError(f"max-megapixels must be at least {FEWEST_MEGAPIXELS}, not {options.max_megapixels}.")
 
         def album(shots: list[Shot]) -> Album:
-            sizes = [shrunk(shot.lens.size, limit) for shot in shots]
-            sizes = [shrunk(size, size[0] * size[1] / downscale**2) for size in sizes]
+            sizes = [shot.lens.size for shot in shots]
+            sizes = [shrunk(size, min(limit, size[0] * size[1] / downscale**2)) for size in sizes]
             return Album(shots, sizes, capture.model_to_input, lambda: self.meanings)
 
         self.train = album(capture.train)
@@ -49,12 +49,6 @@ class Scene:
     @cached_property
     def meanings(self) -> MaskMeanings:
         return understand_masks(self.capture, self.options.masks)
-
-    @property
-    def up(self) -> torch.Tensor | None:
-        """[3] the direction that was up for whoever held the camera, if the photos agree on one."""
-        up = upward(np.stack([displayed_rotation(shot) for shot in self.capture.train]))
-        return None if up is None else torch.from_numpy(up @ decompose(self.capture.model_to_input)[1]).float()
 
     def load_train_views(self) -> tuple[Views, list[str]]:
         """Decodes the training photos. Also returns, line by line, what was understood."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 
@@ -28,20 +29,23 @@ def read_with_stock_parser(config: DataParserConfig) -> Capture:
     config, name = copy(config), type(config).__name__.removesuffix("DataParserConfig")
     # Each of these would ask a question, and then write into the user's folder.
     if isinstance(config, ColmapDataParserConfig):
-        if not (config.data / f"{config.images_path}_{config.downscale_factor}").is_dir():
-            config.downscale_factor = 1
+        config.downscale_factor = 1
     elif isinstance(config, NerfstudioDataParserConfig):
         config.load_3D_points = False
     try:
         with reading(config.data):
             parser = config.setup()
-            train, test = (parser.get_dataparser_outputs(split) for split in ("train", "test"))
+            train = parser.get_dataparser_outputs("train")
             to_input = _model_to_input(config, train)
     except (AssertionError, RuntimeError, NotImplementedError) as error:
         raise AdeleError(f"The {name} dataparser cannot read {config.data}: {str(error).strip()}") from error
     entries = _entries(train, to_input, held_out=False)
     trained = {entry.name for entry in entries}
-    entries += [entry for entry in _entries(test, to_input, held_out=True) if entry.name not in trained]
+    for split in ("test", "val"):
+        with suppress(RuntimeError, OSError):  # the data does not name this split
+            held_out = _entries(parser.get_dataparser_outputs(split), to_input, held_out=True)
+            entries += [entry for entry in held_out if entry.name not in trained]
+            break
     points = train.metadata.get("points3D_xyz")
     read_points = None if points is None else lambda: points.double().numpy() @ to_input[:3, :3].T + to_input[:3, 3]
     listing = Listing(f"as read by the {name} dataparser", config.data, entries, read_points)

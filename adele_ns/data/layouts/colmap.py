@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,7 @@ PARAMETERS = {
 def read_colmap(source: Path, finder: Finder) -> Listing:
     """`source` is the model's images.bin or images.txt."""
     lenses = _read_lenses(source.with_stem("cameras"))
-    photos, masks = finder.photo_folder(), finder.folder("masks", "mask")
+    photos, masks = finder.photo_folder(), finder.mask_folder()
     entries = []
     for name, camera, quaternion, translation in sorted(_read_images(source), key=lambda image: image[0]):
         if camera not in lenses:
@@ -81,7 +82,7 @@ def _read_images(path: Path) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]
         return
     # The host's text reader cuts names at a space. The row of 2D points after each photo ends in a number.
     for line in _rows(path):
-        if not line.rsplit(maxsplit=1)[-1].lstrip("-").isdigit():
+        if not re.fullmatch(r"[-+.\de]+", line.rsplit(maxsplit=1)[-1]):
             _, *numbers, camera, name = line.split(maxsplit=9)
             pose = np.array(numbers, dtype=float).reshape(7)
             yield name, int(camera), pose[:4], pose[4:]

@@ -19,7 +19,10 @@ def read_idr(source: Path, finder: Finder) -> Listing:
     with np.load(source) as archive:
         count = sum(bool(re.fullmatch(r"world_mat_\d+", key)) for key in archive)
         projections = [archive[f"world_mat_{index}"][:3].astype(float) for index in range(count)]
-    photos, masks = _photos_by_camera(finder.photo_folder(), count), finder.folder("mask", "masks")
+    folder, mask_folder = finder.photo_folder(), finder.mask_folder()
+    if not (photos := _by_camera(folder, count)):
+        raise ValueError(f"it has {count} cameras, but {folder} has {len(images_in(folder))} photos.")
+    masks = _by_camera(mask_folder, count) if mask_folder else {}
     entries = []
     for index, projection in enumerate(projections):
         if not np.isfinite(projection).all():
@@ -32,18 +35,16 @@ def read_idr(source: Path, finder: Finder) -> Listing:
         lens = partial(Lens, fx=k[0, 0], fy=k[1, 1], cx=k[0, 2] + 0.5, cy=k[1, 2] + 0.5, skew=k[0, 1] / k[0, 0])
         photo = photos.get(index)
         name = photo.name if photo else f"the photo of world_mat_{index}"
-        entries.append(Entry(name, photo, pose, lens, photo and finder.mask(photo, masks)))
+        entries.append(Entry(name, photo, pose, lens, masks.get(index) or (photo and finder.mask(photo, mask_folder))))
     return Listing("IDR/NeuS", source, entries, masks_are_silhouettes=True)
 
 
-def _photos_by_camera(folder: Path, count: int) -> dict[int, Path]:
-    """In the order of their names or, if some are missing, by the number that each is named."""
-    photos = images_in(folder)
-    numbered = {int(photo.stem): photo for photo in photos if photo.stem.isdecimal()}
-    if len(numbered) == len(photos):
+def _by_camera(folder: Path, count: int) -> dict[int, Path]:
+    """Images by the number that each is named, else in order if there is one for each camera, else none."""
+    images = images_in(folder)
+    numbered = {int(image.stem): image for image in images if image.stem.isdecimal()}
+    if len(numbered) == len(images):
         if max(numbered, default=0) < count:
             return numbered
-        photos = [numbered[number] for number in sorted(numbered)]
-    if len(photos) != count:
-        raise ValueError(f"it has {count} cameras, but {folder} has {len(photos)} photos.")
-    return dict(enumerate(photos))
+        images = [numbered[number] for number in sorted(numbered)]
+    return dict(enumerate(images)) if len(images) == count else {}

@@ -13,7 +13,7 @@ from adele_ns.data.lens import Lens
 
 def read_llff(source: Path, finder: Finder) -> Listing:
     rows = np.load(source).astype(float)
-    folder, masks = finder.photo_folder(), finder.folder("masks", "mask")
+    folder, masks = finder.photo_folder(), finder.mask_folder()
     photos = images_in(folder)
     if len(photos) != len(rows):
         raise ValueError(f"it has {len(rows)} poses, but {folder} has {len(photos)} photos.")

@@ -22,14 +22,16 @@ FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
 def read_transforms(source: Path, finder: Finder) -> Listing:
     """The poses are taken as they are written, so `applied_transform` and `applied_scale` play no part."""
     meta = read_json(source)
-    entries = _entries(meta, finder)
-    if source.name == "transforms_train.json":
+    blender = source.name == "transforms_train.json"
+    # Blender's splits reuse names, so they cannot share one folder of masks.
+    entries = _entries(meta, finder, None if blender else finder.mask_folder())
+    if blender:
         layout = "Blender"
         others = (source.with_name(f"transforms_{name}.json") for name in HELD_OUT_SPLITS)
         if other := next(filter(Path.exists, others), None):
             trained = {entry.photo for entry in entries} - {None}
             with reading(other):
-                held_out = _entries(read_json(other), finder)
+                held_out = _entries(read_json(other), finder, None)
             entries += [replace(entry, held_out=True) for entry in held_out if entry.photo not in trained]
     else:
         layout = "instant-ngp" if "aabb_scale" in meta or "camera_angle_x" in meta else "nerfstudio"
@@ -42,18 +44,18 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
         source,
         entries,
         read_points=partial(_read_cloud, cloud) if cloud.is_file() else None,
-        masks_are_silhouettes=not any(frame.get("mask_path") for frame in meta["frames"]),
+        masks_are_silhouettes=blender and not any(frame.get("mask_path") for frame in meta["frames"]),
     )
 
 
-def _entries(meta: dict[str, Any], finder: Finder) -> list[Entry]:
+def _entries(meta: dict[str, Any], finder: Finder, masks: Path | None) -> list[Entry]:
     entries = []
     for frame in meta["frames"]:
         photo = finder.image(frame["file_path"])
         if named := frame.get("mask_path"):
             mask: Path | None = finder.image(named) or finder.root / named
         else:
-            mask = photo and finder.mask(photo, photo.parent.parent / f"{photo.parent.name}_mask")
+            mask = photo and finder.mask(photo, masks or photo.parent.parent / f"{photo.parent.name}_mask")
         pose = np.array(frame["transform_matrix"], dtype=float).reshape(-1, 4) * FLIP_YZ
         fields = {key: value for key, value in (*meta.items(), *frame.items()) if value is not None}
         entries.append(Entry(frame["file_path"], photo, pose, partial(_lens, fields), mask))
@@ -65,16 +67,16 @@ def _lens(fields: dict[str, Any], photo_size: Size) -> Lens:
     if model not in PERSPECTIVE_MODELS + FISHEYE_MODELS:
         raise ValueError(f"the camera model {model} is not supported; use perspective or fisheye photos.")
     width, height = (round(float(fields.get(key, side))) for key, side in zip("wh", photo_size, strict=True))
-    focals = [focal for focal in (_focal(fields, "x", width), _focal(fields, "y", height)) if focal is not None]
-    if not focals:
+    fx = _focal(fields, "x", width)
+    if fx is None and (fx := _focal(fields, "y", height)) is None:
         raise ValueError("it gives no focal length (fl_x or camera_angle_x).")
     named = [fields.get(key, 0) for key in ("k1", "k2", "k3", "k4", "p1", "p2")]
     k1, k2, k3, k4, p1, p2 = map(float, fields.get("distortion_params", named))
     rational = model == "FULL_OPENCV"
     return Lens(
         (width, height),
-        focals[0],
-        focals[-1],
+        fx,
+        float(fields.get("fl_y", fx)),
         float(fields.get("cx", width / 2)),
         float(fields.get("cy", height / 2)),
         radial=(k1, k2, k3) if rational else (k1, k2, k3, k4),
