@@ -54,7 +54,7 @@ def export_asset(
     Args:
         model_to_input: [4, 4] similarity from the reconstruction's frame, whose z is up, to that of the user's poses.
         views: the training photos. Without them, colours come from the model alone.
-        held_out: other photos, used only to score the result. Ignored if they are `views` themselves.
+        held_out: other photos, used only to score the result.
 
     Raises:
         AdeleError: for options that cannot be met, or a folder that cannot be written. No file is changed then.
@@ -68,9 +68,7 @@ def export_asset(
     if options.min_views and views is None:
         raise AdeleError("--min-views needs the training photos.")
     model_to_input = np.asarray(model_to_input, float)
-    views, held_out = (
-        None if part is None else part.to("cpu") for part in (views, None if held_out is views else held_out)
-    )
+    views, held_out = (None if part is None else part.to("cpu") for part in (views, held_out))
 
     with staged(Path(output_dir)) as folder:
         announce("Extracting the mesh")

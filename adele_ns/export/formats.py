@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,11 @@ def staged(folder: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
             yield Path(staging)
-            for path in list(Path(staging).iterdir()):
+            paths = list(Path(staging).iterdir())
+            for path in paths:
+                with path.open("ab") as file:
+                    os.fsync(file.fileno())
+            for path in paths:
                 path.replace(folder / path.name)
     except OSError as error:
         raise AdeleError(f"Cannot write to {folder}: {error.strerror or error}.") from error

@@ -117,7 +117,7 @@ def _prepare(views: Views, view: int, mesh: Mesh) -> Photo:
 
 @exact
 def _cubic(image: np.ndarray, width: int, height: int, x: float, y: float) -> Vector:
-    """Catmull-Rom interpolation at a position in pixels."""
+    """Keys's interpolation with a = -1, whose slight sharpening offsets the blur of resampling; x and y in pixels."""
     left, top = int(np.floor(x - 0.5)), int(np.floor(y - 0.5))
     across, down = _cubic_weights(x - 0.5 - left), _cubic_weights(y - 0.5 - top)
     colour = (0.0, 0.0, 0.0)
@@ -133,7 +133,7 @@ def _cubic(image: np.ndarray, width: int, height: int, x: float, y: float) -> Ve
 @exact
 def _cubic_weights(t: float) -> tuple[float, float, float, float]:
     s = 1 - t
-    return -0.5 * t * s * s, 1 + t * t * (1.5 * t - 2.5), 1 + s * s * (1.5 * s - 2.5), -0.5 * s * t * t
+    return -t * s * s, 1 + t * t * (t - 2), 1 + s * s * (s - 2), -s * t * t
 
 
 @threaded

@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from adele_ns.export.paint import diffuse, paint
+from adele_ns.export.photos import Photos
+
+
+def painted(shapes, mesh, views, model=torch.zeros_like):
+    run = shapes.StandIn(mesh, model)
+    photos = Photos(views, mesh, run.pixel_width)
+    return paint(run, photos, mesh.vertices.numpy(), mesh.vertex_normals().numpy()).astype(float)
+
+
+def test_photos_give_the_true_colours_despite_occlusion_and_backgrounds(shapes):
+    mesh = shapes.joined(shapes.ball(0.35, (0.45, 0, 0)), shapes.ball(0.35, (-0.45, 0, 0)))
+    errors = np.abs(painted(shapes, mesh, shapes.photograph(mesh, 30)) - 255 * shapes.pattern(mesh.vertices).numpy())
+    assert errors.mean() < 2 and errors.max() < 20
+
+
+def test_exposures_are_levelled_to_the_typical_photo(shapes):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 20, colour=lambda points: torch.full_like(points, 0.6))
+    views.rgba[:6, ..., :3] = (views.rgba[:6, ..., :3] * torch.tensor([0.6, 0.7, 0.8])).byte()
+    assert np.abs(painted(shapes, mesh, views) - 153).max() <= 2
+
+
+def test_excluded_pixels_and_padding_give_no_colour(shapes):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 30, colour=lambda points: torch.full_like(points, 0.6))
+    sizes = views.cameras.sizes.clone()
+    sizes[::3, 0] = 60
+    views.usable[::3, :, 60:] = views.usable[1::3, 40:50] = False
+    views.rgba[~views.usable] = torch.tensor([255, 0, 0, 255], dtype=torch.uint8)
+    colours = painted(shapes, mesh, replace(views, cameras=replace(views.cameras, sizes=sizes)))
+    assert np.abs(colours - 153).max() <= 5
+
+
+def test_the_model_colours_what_no_photo_sees(shapes):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 6, heights=(0.8, 0.9), colour=torch.ones_like)
+    colours, heights = painted(shapes, mesh, views, lambda p: torch.full_like(p, 0.2)), mesh.vertices[:, 2].numpy()
+    assert (colours[heights > 0.3] >= 254).all() and (colours[heights < -0.4] == 51).all()
+
+
+def test_diffuse_colour_is_the_cosine_weighted_mean_over_the_hemisphere(shapes, ring):
+    run = shapes.StandIn(ring)
+    run.shade = lambda points, normals, directions: -directions
+    normals = ring.vertex_normals()[:50].numpy()
+    assert diffuse(run, normals, normals, 32) == pytest.approx(2 / 3 * normals, abs=0.03)
