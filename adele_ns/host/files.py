@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from adele_ns.errors import AdeleError
+
 
 def write_whole(path: Path, content: bytes | memoryview, staging: Path | None = None) -> None:
     partial = (staging or path.parent) / f".partial{path.suffix}"
@@ -14,5 +16,7 @@ def write_whole(path: Path, content: bytes | memoryview, staging: Path | None = 
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise AdeleError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)

@@ -14,6 +14,10 @@ from typing import Annotated, Any, Union
 
 import tyro
 
+from adele_ns.host.config import AdeleTrainerConfig
+from adele_ns.host.config_file import is_adele_config
+from adele_ns.host.console import reported_failures
+
 TRAIN, EXPORT = "nerfstudio.scripts.train", "nerfstudio.scripts.exporter"
 SCRIPTS = (
     TRAIN,
@@ -34,22 +38,26 @@ class TyroProxy:
         return getattr(tyro, name)
 
     def cli(self, commands: Any, **options: Any) -> Any:
-        from adele_ns.host.config_file import is_adele_config
-
         parse: Callable[..., Any] = tyro.cli
         if self._name == EXPORT:
             from adele_ns.host.export_command import ExportAdeleMesh
 
-            ours = Annotated[ExportAdeleMesh, tyro.conf.subcommand(name="adele-mesh")]
-            command = parse(Union[(*_members(commands), ours)], **options)
+            subcommand = Annotated[ExportAdeleMesh, tyro.conf.subcommand(name="adele-mesh")]
+            command = parse(Union[(*_members(commands), subcommand)], **options)
             if isinstance(command, ExportAdeleMesh):
                 return command
         else:
             command = parse(commands, **options)
-        if command.load_config is None or not is_adele_config(command.load_config):
+        if command.load_config is None:
             return command
-        if self._name == TRAIN:
-            return _continued(command.load_config)
+        ours = is_adele_config(command.load_config)
+        if self._name == TRAIN and (ours or isinstance(command, AdeleTrainerConfig)):
+            from adele_ns.host.plan import config_to_continue
+
+            with reported_failures():
+                return config_to_continue(command.load_config)
+        if not ours:
+            return command
         from adele_ns.host.stock import StockCommand
 
         return StockCommand(self._script, command)
@@ -58,14 +66,6 @@ class TyroProxy:
 def _members(commands: Any) -> list[Any]:
     """The subcommands of `FlagConversionOff[Union[...]]`, each keeping that marker."""
     return [tyro.conf.FlagConversionOff[member] for member in commands.__origin__.__args__]  # type: ignore[valid-type]
-
-
-def _continued(config_path: Any) -> Any:
-    from adele_ns.host.console import reported_failures
-    from adele_ns.host.plan import config_to_continue
-
-    with reported_failures():
-        return config_to_continue(config_path)
 
 
 def install_hooks() -> None:

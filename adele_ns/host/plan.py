@@ -20,6 +20,8 @@ def save_plan(config: AdeleTrainerConfig) -> None:
     with reported_failures():
         if config.max_num_iterations < 1:
             raise AdeleError("--max-num-iterations must be at least 1.")
+        if config.start_paused and not config.is_viewer_enabled():
+            raise AdeleError("--start-paused needs the viewer, which has the button to go on.")
         if not (config.run_dir and list_checkpoints(config.get_checkpoint_dir())):
             _adopt_earlier_plan(config)
         manager = config.pipeline.datamanager

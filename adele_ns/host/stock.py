@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -30,10 +31,10 @@ class StockCommand:
         with reported_failures():
             if self.kind in ("ExportMarchingCubesMesh", "ExportGaussianSplat"):
                 raise AdeleError("This export is for other methods. An ADELE run is a mesh already: use adele-mesh.")
-            vars(self.script)["eval_setup"] = self._eval_setup
             if self.kind == "RunViewer":
                 self._use_our_viewer()
-            self.command.main()
+            with patch.object(self.script, "eval_setup", self._eval_setup):
+                self.command.main()
 
     def _use_our_viewer(self) -> None:
         from adele_ns.host.viewer.viewer import AdeleViewer

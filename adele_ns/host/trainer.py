@@ -74,8 +74,6 @@ class AdeleTrainer(Trainer):
             if config.is_viewer_enabled():
                 log = self.base_dir / config.viewer.relative_log_filename
                 self.viewer_state = AdeleViewer(config.viewer, log, manager.get_datapath(), self.pipeline, trainer=self)
-            elif config.start_paused:
-                raise AdeleError("--start-paused needs the viewer, which has the button to go on.")
 
     def train(self) -> None:
         gc.freeze()  # spares the collector, in every step and at exit, the millions of objects that imports made
