@@ -89,6 +89,7 @@ def _measure(run: dict[str, Any], folder: Path, flags: list[str]) -> None:
             run["failure"] = str(error)
             return
         phases = json.loads((training.folder / "timings.json").read_text())
+        phases["other"] = training.seconds - sum(phases.values())
         run |= asdict(training) | {"folder": str(training.folder), "phases": phases}
         mesh, config = training.folder / "mesh.ply", training.folder / "config.yml"
         command = [script("adele"), "evaluate", str(mesh), "--data", run["data"], "--load-config", str(config)]

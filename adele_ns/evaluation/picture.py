@@ -39,14 +39,14 @@ def write_picture(path: Path, comparison: Comparison, rotations: np.ndarray | No
     points, worst = comparison.truth.points, 4 * comparison.threshold
     centre = (points.min(0) + points.max(0)) / 2
     framing = Framing(views, centre, 1.05 * np.linalg.norm(points - centre, axis=-1).max())
-    rows = _surface_rows(comparison.mesh, framing, worst)
+    rows = _rows(comparison.mesh, framing, worst)
     rows["Accuracy: from the mesh to the truth (grey is not scored)"] = rows.pop("Error")
-    render = _surface_rows if isinstance(comparison.truth.surface, trimesh.Trimesh) else _cloud_rows
-    rows["Completeness: from the truth to the mesh"] = render(comparison.truth, framing, worst)["Error"]
+    rows["Completeness: from the truth to the mesh"] = _rows(comparison.truth, framing, worst)["Error"]
 
     legend = np.ones((44, len(views) * TILE, 3))
     legend[4:18, 8:-8] = _error_colours(np.linspace(0, 1, legend.shape[1] - 16))
-    image = Image.fromarray((255 * np.vstack([*map(np.hstack, rows.values()), legend])).round().astype(np.uint8))
+    strips = [np.concatenate(tiles, axis=1) for tiles in rows.values()]
+    image = Image.fromarray((255 * np.vstack([*strips, legend])).round().astype(np.uint8))
     draw = ImageDraw.Draw(image)
     for row, title in enumerate(rows):
         draw.text((8, row * TILE + 4), title, "black", font_size=18)
@@ -71,11 +71,13 @@ def _error_colours(shares: np.ndarray) -> np.ndarray:
     return colormaps["turbo"](0.1 + 0.8 * np.minimum(shares, 1))[:, :3]
 
 
-def _surface_rows(side: Side, framing: Framing, worst: float) -> dict[str, np.ndarray]:
+def _rows(side: Side, framing: Framing, worst: float) -> dict[str, np.ndarray]:
     """Each pixel takes the error of the nearest scored point, so the picture shows just what the figures count."""
+    if isinstance(side.surface, trimesh.PointCloud):
+        return {"Error": _dots(side, framing, worst)}
     tracer, tree, views = Tracer(side.surface), KDTree(side.points), framing.views
     steps = (np.arange(TILE) + 0.5) * 2 / TILE - 1
-    screen = np.stack([*np.meshgrid(steps, steps), -np.ones((TILE, TILE))], -1)
+    screen = np.stack([*np.meshgrid(steps, steps), np.full((TILE, TILE), -2)], -1)
     origins = framing.centre + framing.radius * np.einsum("vij,hwj->vhwi", views, screen)
     hit, faces, weights = tracer.cast(origins, views[:, None, None, :, 2])
     lamps = (views @ trimesh.unitize([0.3, 0.45, 1]))[hit.nonzero()[0]]
@@ -93,11 +95,11 @@ def _surface_rows(side: Side, framing: Framing, worst: float) -> dict[str, np.nd
     return rows
 
 
-def _cloud_rows(side: Side, framing: Framing, worst: float) -> dict[str, np.ndarray]:
+def _dots(side: Side, framing: Framing, worst: float) -> np.ndarray:
     tiles, colours = framing.blank(), _error_colours(side.distances / worst)
     for tile, view in zip(tiles, framing.views, strict=True):
         local = (side.points - framing.centre) @ view / framing.radius
         far_first = local[:, 2].argsort()[::-1]
         column, row = ((local[far_first, :2] + 1) * TILE / 2).astype(int).T
         tile[row, column] = colours[far_first]
-    return {"Error": tiles}
+    return tiles

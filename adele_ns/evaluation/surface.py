@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import open3d as o3d
 import trimesh
 from scipy.spatial import KDTree
+from trimesh.visual import ColorVisuals
 
 from adele_ns.data.files import reading
 from adele_ns.errors import AdeleError
@@ -20,14 +24,18 @@ def read_surface(path: Path) -> trimesh.Trimesh | trimesh.PointCloud:
     if path.suffix.lower() not in FORMATS or not path.is_file():
         raise AdeleError(f"{path} is not a file of one of these kinds: {', '.join(FORMATS)}.")
     with reading(path):
-        parts = trimesh.load_scene(path, process=False, skip_materials=True).dump()
+        file = io.BytesIO(path.read_bytes().removeprefix(codecs.BOM_UTF8))  # or an OBJ loses its first vertex
+        scene = trimesh.load_scene(file, path.suffix[1:].lower(), process=False, skip_materials=True)
+        parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh | trimesh.PointCloud)]
+    if any(map(_is_cut_short, parts)):
+        raise AdeleError(f"{path} is cut short: it holds less than its header states.")
     meshes = [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]
     points = np.vstack([np.empty((0, 3)), *(part.vertices for part in meshes or parts)])
     if not len(points) or not np.isfinite(points).all():
         raise AdeleError(f"{path} is empty, or has coordinates that are not finite.")
     if not meshes:
         return trimesh.PointCloud(points)
-    mesh = trimesh.util.concatenate(meshes)
+    mesh = cast(trimesh.Trimesh, trimesh.util.concatenate(meshes))
     if mesh.faces.min() < 0 or mesh.faces.max() >= len(points) or not mesh.area > 0:
         raise AdeleError(f"{path} has no area, or triangles whose vertices do not exist.")
     if not mesh.is_watertight:
@@ -44,9 +52,16 @@ def read_mesh(path: Path) -> trimesh.Trimesh:
     return surface
 
 
+def _is_cut_short(part: trimesh.Trimesh | trimesh.PointCloud) -> bool:
+    """trimesh accepts a text PLY that ends early."""
+    held = {"vertex": len(part.vertices), "face": len(getattr(part, "faces", ()))}
+    return any(held.get(name, np.inf) < stated["length"] for name, stated in part.metadata.get("_ply_raw", {}).items())
+
+
 def vertex_colours(mesh: trimesh.Trimesh) -> np.ndarray | None:
     """[N, 3] in 0..1, if the mesh has them."""
-    return mesh.visual.vertex_colors[:, :3] / 255 if mesh.visual.kind == "vertex" else None
+    visual = mesh.visual
+    return visual.vertex_colors[:, :3] / 255 if isinstance(visual, ColorVisuals) and visual.kind == "vertex" else None
 
 
 class Tracer:

@@ -29,7 +29,6 @@ REFINEMENTS = ((1.0, 80), (0.5, 20), (0.0, 2))
 MOST_MATCHED = 4e6
 
 registration = o3d.pipelines.registration
-Cloud = o3d.geometry.PointCloud
 
 
 def tanks_and_temples(mesh: trimesh.Trimesh, truth_path: Path, eyes: np.ndarray) -> Comparison:
@@ -101,11 +100,11 @@ def _near(triangles: np.ndarray, volume: o3d.visualization.SelectionPolygonVolum
     return ((triangles.max(1) > lower - reach) & (triangles.min(1) < upper + reach)).all(-1)
 
 
-def _cloud(points: np.ndarray) -> Cloud:
-    return Cloud(o3d.utility.Vector3dVector(np.array(points, float)))
+def _cloud(points: np.ndarray) -> o3d.geometry.PointCloud:
+    return o3d.geometry.PointCloud(o3d.utility.Vector3dVector(np.array(points, float)))
 
 
-def _thinned(cloud: Cloud, voxel: float) -> Cloud:
+def _thinned(cloud: o3d.geometry.PointCloud, voxel: float) -> o3d.geometry.PointCloud:
     if voxel:
         return cloud.voxel_down_sample(voxel)
     return cloud.uniform_down_sample(max(1, round(len(cloud.points) / MOST_MATCHED)))

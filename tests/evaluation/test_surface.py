@@ -43,6 +43,17 @@ def test_a_bad_mesh_file_is_named(saved, sphere, fault):
         read_mesh(path)
 
 
+def test_a_text_ply_that_ends_early_is_refused(sphere, tmp_path):
+    (tmp_path / "cut.ply").write_bytes(sphere(subdivisions=1).export(file_type="ply", encoding="ascii")[:-200])
+    with pytest.raises(AdeleError, match="cut short"):
+        read_mesh(tmp_path / "cut.ply")
+
+
+def test_an_obj_saved_on_windows(tmp_path):
+    (tmp_path / "CARD.OBJ").write_text("v 0 0 0\r\nv 2 0 0\r\nv 2 1 0\r\nv 0 1 0\r\nf 1 2 3 4\r\n", "utf-8-sig")
+    assert read_mesh(tmp_path / "CARD.OBJ").area == 2
+
+
 def test_topology_finds_each_defect(sphere):
     ball = sphere(subdivisions=1)
     holed = topology(trimesh.Trimesh(ball.vertices, ball.faces[1:]))
