@@ -43,10 +43,11 @@ def unwrap(vertices: np.ndarray, faces: np.ndarray, size: int) -> Atlas:
     packing.resolution, packing.padding = size, PADDING
     packer.generate(xatlas.ChartOptions(), packing)
 
-    sources, uvs, cut_faces = [], [], np.empty_like(faces)
+    sources, uvs, cut_faces, count = [], [], np.empty_like(faces), 0
     for index, patch in enumerate(patches):
         copies, corners, coordinates = packer[index]
-        cut_faces[patch] = corners + sum(map(len, sources))
+        cut_faces[patch] = corners + count
+        count += len(copies)
         sources.append(used[index][copies])
         uvs.append(coordinates)
     return Atlas(np.concatenate(sources), cut_faces, np.concatenate(uvs))

@@ -155,7 +155,7 @@ def _reshape_fan(
 
     Turns and creases are cosines: between a triangle's old and new normals, and between neighbours' normals.
     """
-    old_quality, new_quality = np.float64(min(shapes[edge // 3, 3], shapes[twins[edge] // 3, 3])), 1.0
+    old_quality, new_quality = min(1.0, shapes[edge // 3, 3], shapes[twins[edge] // 3, 3]), 1.0
     old_crease = new_crease = turn = 1.0
     for i in range(count):
         face = fan[i] // 3

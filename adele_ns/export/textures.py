@@ -34,7 +34,7 @@ class Textures:
         """[N, 3] unit normals with the map applied."""
         axes = _axes(interpolate(_corner_frames(self.atlas, self.tangents, vertex_normals), faces, weights))
         local = self._sample(self.normal, faces, weights) / 127.5 - 1
-        return unit(sum(axis * local[:, k : k + 1] for k, axis in enumerate(axes)))
+        return unit(np.einsum("kni,nk->ni", np.stack(axes), local))
 
     def _sample(self, image: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
         u, v = interpolate(self.atlas.uvs[self.atlas.faces], faces, weights).T

@@ -11,7 +11,8 @@ Vector = tuple[float, float, float]
 
 @exact
 def row(array: np.ndarray, index: int) -> Vector:
-    return np.float64(array[index, 0]), np.float64(array[index, 1]), np.float64(array[index, 2])
+    """In double precision, whatever the array's type."""
+    return 1.0 * array[index, 0], 1.0 * array[index, 1], 1.0 * array[index, 2]
 
 
 @exact
