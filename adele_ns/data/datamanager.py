@@ -40,10 +40,10 @@ class AdeleDataManagerConfig(LoadingOptions, FullImageDatamanagerConfig):
     eval_num_images_to_sample_from: Suppress[int] = -1
     eval_num_times_to_repeat_images: Suppress[int] = -1
     eval_image_indices: Suppress[None] = None
-    cache_images: Suppress[str] = "cpu"
-    cache_images_type: Suppress[str] = "uint8"
+    cache_images: Suppress[Literal["cpu"]] = "cpu"
+    cache_images_type: Suppress[Literal["uint8"]] = "uint8"
     max_thread_workers: Suppress[None] = None
-    train_cameras_sampling_strategy: Suppress[str] = "random"
+    train_cameras_sampling_strategy: Suppress[Literal["random"]] = "random"
     train_cameras_sampling_seed: Suppress[int] = 0
     fps_reset_every: Suppress[int] = 0
 
@@ -54,7 +54,7 @@ class AdeleDataManager(VanillaDataManager):
     Several stock commands insist on the base class, none of whose loading is used.
     """
 
-    config: AdeleDataManagerConfig
+    config: AdeleDataManagerConfig  # type: ignore[assignment]
     train_pixel_sampler: PixelSampler
 
     def __init__(

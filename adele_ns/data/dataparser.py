@@ -41,7 +41,7 @@ class AdeleDataParser(DataParser):
                 raise AdeleError(f"Only ADELE's methods can handle the lens or the EXIF rotation of {shot.photo}.")
         outputs = dataparser_outputs(shots, [shot.lens for shot in shots], self.capture.model_to_input)
         if all(shot.mask for shot in shots) and not self.capture.listing.masks_are_silhouettes:
-            outputs.mask_filenames = [shot.mask for shot in shots]
+            outputs.mask_filenames = [shot.mask for shot in shots if shot.mask]
         return outputs
 
 

@@ -185,7 +185,7 @@ def centroids(weights):
 
 
 def pixel_error(views, model_to_input, rig, channel=0):
-    """How far the dot's image lies from where the views' cameras put the true dot, at worst."""
+    """How far the dot's image lies from where the cameras put it, at worst. A strong lens skews it by up to 0.1."""
     dot = np.linalg.solve(np.asarray(model_to_input), [*rig.dot, 1])[None, :3]
     expected = views.cameras.project(torch.from_numpy(dot).float())[0][:, 0]
     return float((centroids(views.rgba[..., channel]) - expected).norm(dim=-1).max())

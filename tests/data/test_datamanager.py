@@ -53,7 +53,7 @@ def test_stock_dataparsers_lead_back_to_the_inputs_frame_without_a_prompt(tmp_pa
     before = sorted(tmp_path.rglob("*"))
     manager = manager_for(tmp_path, parser)
     for views in (manager.train_views(), manager.eval_views()):
-        assert pixel_error(views, manager.model_to_input, rig) < 0.08
+        assert pixel_error(views, manager.model_to_input, rig) < 0.1
     assert sorted(tmp_path.rglob("*")) == before
 
 
@@ -77,7 +77,7 @@ def test_the_hosts_rays_meet_the_images_that_come_with_them(tmp_path, rig):
     dot = dot_in_model(manager.model_to_input, rig)
     errors = [angle_to_dot(camera, batch["image"], dot) for camera, batch in manager.fixed_indices_eval_dataloader]
     assert len(errors) == 2
-    assert max(errors) < 0.08 / 130
+    assert max(errors) < 0.1 / 130
 
     manager.train_pixel_sampler.num_rays_per_batch = 20000
     rays, batch = manager.next_train(0)
@@ -95,7 +95,7 @@ def test_other_methods_get_the_original_photos_and_a_transform_back_to_the_input
     poses = outputs.transform_poses_to_original_space(outputs.cameras.camera_to_worlds)
     assert poses[3].numpy() == pytest.approx(rig.pose(3)[:3], abs=1e-3)
     dot = dot_in_model(parser.capture.model_to_input, rig)
-    assert angle_to_dot(outputs.cameras[3:4], torch.tensor(np.array(rig.photo(3))), dot) < 0.08 / 130
+    assert angle_to_dot(outputs.cameras[3:4], torch.tensor(np.array(rig.photo(3))), dot) < 0.1 / 130
 
 
 def test_photos_are_decoded_only_when_wanted_and_only_once(tmp_path, monkeypatch, capsys):

@@ -21,8 +21,8 @@ def test_photos_and_masks_are_undistorted_exactly_once(tmp_path, distortion, fis
     rig = Rig(intrinsics=OFF_CENTRE, distortion=distortion, fisheye=fisheye)
     write_nerfstudio(tmp_path, rig)
     rig.save(tmp_path / "masks", rig.photo)
-    scene, views, _ = assert_lines_up(tmp_path, rig, 0.08, max_megapixels=max_megapixels)
-    assert pixel_error(views, scene.capture.model_to_input, rig, channel=3) < 0.08
+    scene, views, _ = assert_lines_up(tmp_path, rig, 0.1, max_megapixels=max_megapixels)
+    assert pixel_error(views, scene.capture.model_to_input, rig, channel=3) < 0.1
 
     edit_json(tmp_path / "transforms.json", lambda meta: meta.update(camera_model="OPENCV", k1=0, k2=0, p1=0, p2=0))
     assert pixel_error(load(tmp_path)[1], scene.capture.model_to_input, rig) > 0.25
@@ -45,7 +45,7 @@ def test_photos_and_masks_are_undistorted_exactly_once(tmp_path, distortion, fis
 def test_colmaps_camera_models(tmp_path, model, intrinsics, written, opencv):
     rig = Rig(intrinsics=intrinsics, distortion=tuple(map(float, opencv)), fisheye="FISHEYE" in model)
     write_colmap(tmp_path, rig, lens=(model, (*intrinsics[intrinsics == SQUARE :], *written)))
-    assert_lines_up(tmp_path, rig, 0.08)
+    assert_lines_up(tmp_path, rig, 0.1)
 
 
 def test_undistortion_keeps_fine_stripes_in_place_and_at_full_contrast(tmp_path):

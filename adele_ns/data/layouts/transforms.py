@@ -63,7 +63,7 @@ def _entries(meta: dict[str, Any], finder: Finder, masks: Path | None) -> list[E
 
 
 def _lens(fields: dict[str, Any], photo_size: Size) -> Lens:
-    model = fields.get("camera_model", "OPENCV")
+    model = fields.get("camera_model", "").strip().upper() or "OPENCV"
     if model not in PERSPECTIVE_MODELS + FISHEYE_MODELS:
         raise ValueError(f"the camera model {model} is not supported; use perspective or fisheye photos.")
     width, height = (round(float(fields.get(key, side))) for key, side in zip("wh", photo_size, strict=True))
