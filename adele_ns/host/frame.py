@@ -74,7 +74,7 @@ class Frame:
         edges = normalize(corners.roll(1, 1) - corners, dim=-1, eps=1e-30)
         gaps = torch.linalg.cross(edges, points[:, None] - corners).norm(dim=-1).amin(-1)
         pixels = gaps / (distances * self.hits.spread[self.hit]).clamp(min=1e-12)
-        return self._paint(self._clay * (0.25 + 0.75 * pixels.clamp(max=1))[:, None], 1)
+        return self._paint(self._clay * (0.4 + 0.6 * pixels.clamp(max=1))[:, None], 1)
 
     def volumetric(self, rows: slice = slice(None)) -> Tensor:
         origins, directions = self.hits.origins[rows], self.hits.directions[rows]

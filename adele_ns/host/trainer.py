@@ -67,8 +67,7 @@ class AdeleTrainer(Trainer):
             if resumed:
                 self._resume(*resumed)
             else:
-                say(f"Finding the region and the starting shape, on {self.device}.")
-                self.optimisation.start()
+                self._start()
             manager.train_dataparser_outputs.save_dataparser_transform(self.base_dir / "dataparser_transforms.json")
             self._open_loggers()
             if config.is_viewer_enabled():
@@ -117,6 +116,13 @@ class AdeleTrainer(Trainer):
         for logger in writer.EVENT_WRITERS:
             if isinstance(logger, writer.TensorboardWriter):
                 logger.tb_writer.close()  # nerfstudio never flushes it
+
+    def _start(self) -> None:
+        say(f"Finding the region and the starting shape, on {self.device}.")
+        try:
+            self.optimisation.start()
+        except AdeleError as error:
+            raise AdeleError(f"{self.pipeline.datamanager.scene.capture.listing.source}: {error}") from error
 
     def _resume(self, path: Path, checkpoint: Checkpoint) -> None:
         self.pipeline.load_pipeline(checkpoint, checkpoint["step"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -42,8 +43,8 @@ class Renderer(RenderStateMachine):
         names = self._shown()
         shrinkage = (VOLUMETRIC_SHRINKAGE if "volumetric" in names else SHRINKAGE)[self.state]
         longer_side = max(self.viewer.control_panel.max_res / shrinkage, 32)
-        height = max(round(longer_side / max(camera_state.aspect, 1)), 1)
-        camera = get_camera(camera_state, height, max(round(height * camera_state.aspect), 1))
+        shares = min(1 / camera_state.aspect, 1), min(camera_state.aspect, 1)
+        camera = get_camera(camera_state, *(math.ceil(longer_side * share) for share in shares))
         frame, outputs = self.viewer.errands.call(partial(self._draw, camera, names - {"volumetric"}))
         if "volumetric" in names:
             outputs["volumetric"] = self._draw_volume(frame)

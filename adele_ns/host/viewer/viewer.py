@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.configs.base_config import ViewerConfig
 from nerfstudio.viewer.render_state_machine import RenderAction
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 from torch import Tensor
 from viser import ClientHandle
 
+from adele_ns.data.dataset import pixel_batch
+from adele_ns.data.outputs import host_cameras
 from adele_ns.geometry.views import Views
 from adele_ns.host.console import say
 from adele_ns.host.frame import OUTPUTS
@@ -54,6 +55,8 @@ class AdeleViewer(Viewer):
         with guarded_server():
             trainer = others.get("trainer")
             super().__init__(config, log_filename, datapath, pipeline, trainer, share=config.make_share_url)
+        # Without the title bar, whose logo comes from the internet.
+        self.viser_server.gui.configure_theme(control_layout="collapsible", dark_mode=True, brand_color=(255, 211, 105))
         self.control_panel.update_output_options(list(OUTPUTS))
         self.control_panel._train_util.value = IDLE_TRAINING_SHARE
         self.pause_train.visible &= trainer is not None
@@ -114,12 +117,13 @@ class AdeleViewer(Viewer):
                 renderer.action(RenderAction("move", self.get_camera_state(client)))
 
     def greet(self, client: ClientHandle) -> None:
-        """Draw the cameras for the first browser, and start each at a photo's place, orbiting the region."""
+        """Draw the cameras for the first browser, and start each just ahead of a photo, orbiting the region."""
         views = self.pipeline.datamanager.train_views()
         if not self.camera_handles:
-            super().init_scene(Thumbnails(views, self.pipeline.datamanager.train_dataset.cameras), "training")
-        client.camera.position = in_viewer_units(views.cameras.eyes[0])
-        client.camera.look_at = in_viewer_units(self.reconstruction.region.centre)
+            super().init_scene(Thumbnails(views), "training")
+        eyes, centre = views.cameras.eyes, self.reconstruction.region.centre.cpu()
+        client.camera.position = in_viewer_units(eyes[eyes[:, 2].median(0).indices].lerp(centre, 0.3))
+        client.camera.look_at = in_viewer_units(centre)
 
     def _can_afford_refresh(self) -> bool:
         share = self.control_panel.train_util
@@ -150,8 +154,8 @@ class AdeleViewer(Viewer):
 class Thumbnails:
     """What nerfstudio reads of a dataset to draw its cameras, without decoding the photos again."""
 
-    def __init__(self, views: Views, cameras: Cameras) -> None:
-        self.views, self.cameras = views, cameras
+    def __init__(self, views: Views) -> None:
+        self.views, self.cameras = views, host_cameras(views.cameras)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -159,4 +163,4 @@ class Thumbnails:
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         width, height = self.views.cameras.sizes[index].tolist()
         stride = math.ceil(min(width, height) / THUMBNAIL_SIDE)
-        return {"image": self.views.rgba[index, :height:stride, :width:stride, :3] / 255}
+        return pixel_batch(self.views.rgba[index, :height:stride, :width:stride])
