@@ -88,6 +88,11 @@ class AdeleTrainer(Trainer):
             finally:
                 self.shutdown()
 
+    @property
+    def can_rest(self) -> bool:
+        """A few steps share one rasterisation, which checkpoints leave out. Only between those is resuming exact."""
+        return self.optimisation.mesh.spent or self.training_state == "completed"
+
     def train_iteration(self, step: int) -> dict[str, Tensor]:
         """One whole step; returns its losses."""
         losses = self.optimisation.step(step)
@@ -95,6 +100,8 @@ class AdeleTrainer(Trainer):
         return losses
 
     def save_checkpoint(self, step: int) -> None:
+        if step < 0:
+            raise AdeleError("Training has not begun, so there is nothing to save.")
         with self._timed("checkpoints"):
             checkpoint = Checkpoint(
                 step=step,
@@ -135,21 +142,25 @@ class AdeleTrainer(Trainer):
         config, viewer = self.config, self.viewer_state
         steps = config.max_num_iterations
         progress = Progress(steps, self.step + 1)
-        while self.step + 1 < steps and not self.stop_training:
+        save_due = False
+        while self.step + 1 < steps:
+            if self.can_rest and self.stop_training:
+                return
+            if self.can_rest and save_due:
+                self.save_checkpoint(self.step)
+                save_due = False
             if viewer:
                 with self._timed("viewer"):
                     viewer.take_turn(self.step + 1)
-            if self.training_state == "paused":
+            if self.can_rest and self.training_state == "paused":
                 continue
             losses = self.train_iteration(self.step + 1)
             progress.update(self.step, losses)
             if writer.EVENT_WRITERS:
                 with self._timed("logging"):
                     self._log(losses)
-            if self._is_due(config.steps_per_save, SAVES_PER_RUN) and self.step + 1 < steps:
-                self.save_checkpoint(self.step)
-        if self.step + 1 == steps:
-            self.training_state = "completed"
+            save_due |= self._is_due(config.steps_per_save, SAVES_PER_RUN)
+        self.training_state = "completed"
 
     def _is_due(self, interval: int | None, times_per_run: int = 1) -> bool:
         if interval is None:

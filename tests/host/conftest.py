@@ -13,9 +13,8 @@ import pytest
 from adele_ns.demo.scene import write_scene
 from adele_ns.evaluation.launch import script
 
-STEPS = 300
 SMALL = [
-    f"--max-num-iterations={STEPS}",
+    "--max-num-iterations=300",
     "--pipeline.model.settings.grid.start-points=8000",
     "--pipeline.model.settings.grid.max-points=20000",
     *["--pipeline.model.settings.grid.refine", "0.2", "0.6"],
@@ -75,15 +74,22 @@ def trained(capture):
     return config.parent
 
 
-@pytest.fixture
-def copy_run(trained, tmp_path):
-    """Copies the run elsewhere, as it was when its checkpoints were those of the given step counts."""
+@pytest.fixture(scope="session")
+def step_at(trained):
+    """The step of the checkpoint after each tenth of the run, from 1 to 10."""
+    return dict(enumerate(sorted(int(path.stem[5:]) for path in trained.glob("nerfstudio_models/*")), start=1))
 
-    def copy(*steps):
+
+@pytest.fixture
+def copy_run(trained, step_at, tmp_path):
+    """Copies the run elsewhere, with only the checkpoints from the given tenths of it."""
+
+    def copy(*tenths):
         folder = tmp_path / "moved [run]"
         (folder / "nerfstudio_models").mkdir(parents=True)
-        for name in ("config.yml", *(f"nerfstudio_models/step-{count - 1:09d}.ckpt" for count in steps or [STEPS])):
-            shutil.copy(trained / name, folder / name)
+        shutil.copy(trained / "config.yml", folder)
+        for tenth in tenths or [10]:
+            shutil.copy(trained / f"nerfstudio_models/step-{step_at[tenth]:09d}.ckpt", folder / "nerfstudio_models")
         return folder
 
     return copy

@@ -20,7 +20,7 @@ def same_mesh(run, other):
     return (run / "mesh.ply").read_bytes() == (other / "mesh.ply").read_bytes()
 
 
-def test_sigterm_ctrl_c_and_kill_change_nothing(trained, capture, small, launch, call, tmp_path):
+def test_sigterm_ctrl_c_and_kill_change_nothing(step_at, trained, capture, small, launch, call, tmp_path):
     run = tmp_path / "teapot/adele/run"
     arguments = ["--data", capture, *small, "--output-dir", tmp_path, "--timestamp=run"]
     for number, status in (signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGKILL, -9):
@@ -36,34 +36,39 @@ def test_sigterm_ctrl_c_and_kill_change_nothing(trained, capture, small, launch,
         arguments = ["--load-config", run / "config.yml"]
     assert saved_steps(run)[0] < 300
     call("ns-train", "adele", *arguments)
-    assert saved_steps(run) == [300, 270]
+    assert saved_steps(run) == [300, step_at[9] + 1]
     assert same_mesh(run, trained)
 
 
-@pytest.mark.parametrize("steps", [30, 120, 240], ids=["before", "during", "after"])
-def test_continues_in_a_new_folder_around_refinement(trained, call, tmp_path, steps):
+@pytest.mark.parametrize("tenth", [1, 4, 8], ids=["before", "during", "after"])
+def test_continues_in_a_new_folder_around_refinement(step_at, trained, call, tmp_path, tenth):
     call(
-        "ns-train", "adele", "--load-dir", trained / "nerfstudio_models", f"--load-step={steps - 1}", "--timestamp=run"
+        "ns-train",
+        "adele",
+        "--load-dir",
+        trained / "nerfstudio_models",
+        f"--load-step={step_at[tenth]}",
+        "--timestamp=run",
     )
     assert same_mesh(tmp_path / "outputs/teapot/adele/run", trained)
     assert len(saved_steps(trained)) == 10
 
 
-def test_continues_a_moved_run_past_a_truncated_file_and_strays(trained, copy_run, call):
-    run = copy_run(240, 270)
+def test_continues_a_moved_run_past_a_truncated_file_and_strays(step_at, trained, copy_run, call):
+    run = copy_run(8, 9)
     newest = list_checkpoints(run / "nerfstudio_models")[0]
     newest.write_bytes(newest.read_bytes()[:100_000])
     strays = [run / "nerfstudio_models" / name for name in (".DS_Store", "step-000000999.ckpt.tmp", "best.ckpt")]
     for stray in strays:
         stray.write_text("stray")
-    assert open_run(run / "config.yml").step == 239
+    assert open_run(run / "config.yml").step == step_at[8]
     call("ns-train", "adele", "--load-config", run / "config.yml")
     assert same_mesh(run, trained)
     assert all(stray.exists() for stray in strays)
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(copy_run, call):
-    run, limits = copy_run(270), resource.getrlimit(resource.RLIMIT_FSIZE)
+def test_a_full_disk_keeps_the_last_checkpoint(step_at, copy_run, call):
+    run, limits = copy_run(9), resource.getrlimit(resource.RLIMIT_FSIZE)
     (checkpoint,) = list_checkpoints(run / "nerfstudio_models")
     resource.setrlimit(resource.RLIMIT_FSIZE, (checkpoint.stat().st_size // 2, limits[1]))
     try:
@@ -72,10 +77,10 @@ def test_a_full_disk_keeps_the_last_checkpoint(copy_run, call):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(checkpoint.parent.iterdir()) == [checkpoint] and not list(run.glob(".partial*"))
-    assert open_run(run / "config.yml").step == 269
+    assert open_run(run / "config.yml").step == step_at[9]
 
 
-def test_non_finite_weights_reach_neither_checkpoint_nor_mesh(copy_run, call, monkeypatch):
+def test_non_finite_weights_reach_neither_checkpoint_nor_mesh(step_at, copy_run, call, monkeypatch):
     step = Optimisation.step
 
     def poisoned(self, index):
@@ -85,10 +90,10 @@ def test_non_finite_weights_reach_neither_checkpoint_nor_mesh(copy_run, call, mo
         return losses
 
     monkeypatch.setattr(Optimisation, "step", poisoned)
-    run = copy_run(270)
+    run = copy_run(9)
     with pytest.raises(SystemExit, match="non-finite"):
         call("ns-train", "adele", "--load-config", run / "config.yml")
-    assert load_newest(run / "nerfstudio_models")[1]["step"] == 269 and not (run / "mesh.ply").exists()
+    assert load_newest(run / "nerfstudio_models")[1]["step"] == step_at[9] and not (run / "mesh.ply").exists()
 
 
 def test_a_new_run_never_takes_over_a_folder(trained, capture, call):

@@ -69,10 +69,10 @@ def test_other_poses_are_refused(trained, capture, tmp_path):
     [lambda data: b"", lambda data: data[:-1000], lambda data: data[:5000] + bytes(5000) + data[10000:]],
     ids=["empty", "cut", "holed"],
 )
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(copy_run, damage, capsys):
-    run = copy_run(270, 300)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(step_at, copy_run, damage, capsys):
+    run = copy_run(9, 10)
     newest(run).write_bytes(damage(newest(run).read_bytes()))
-    assert open_run(run / "config.yml").step == 269
+    assert open_run(run / "config.yml").step == step_at[9]
     assert "step-000000299.ckpt is damaged" in capsys.readouterr().out
 
 
@@ -85,7 +85,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(copy_run, damage, caps
     ],
 )
 def test_other_formats_are_refused_by_name(copy_run, change, message):
-    run = copy_run(270, 300)
+    run = copy_run(9, 10)
     stored = torch.load(newest(run), weights_only=True)
     torch.save({**stored, "pipeline": stored["pipeline"] | change}, newest(run))
     with pytest.raises(AdeleError, match=message):

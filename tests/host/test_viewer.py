@@ -64,7 +64,7 @@ def test_watching_and_exporting_leave_training_unchanged(page, launch, capture, 
     options = ["--output-dir", tmp_path, "--timestamp=run", "--viewer.quit-on-train-completion=False"]
     process = launch("ns-train", "adele", "--data", capture, *small, *options, "--start-paused=True")
     requests = []
-    page.on("request", lambda request: requests.append(request.url))
+    page.route(re.compile("^http"), lambda route: (requests.append(route.request.url), route.continue_()))
     page.goto(process.viewer_url())
     assert listens_on(process) == {"127.0.0.1"}
     page.get_by_text(re.compile(r"Resolution: \d+x512px")).wait_for()
@@ -103,7 +103,7 @@ def test_watching_and_exporting_leave_training_unchanged(page, launch, capture, 
     page.get_by_role("button", name="Export mesh").click()
     process.wait_until(lambda: re.search("Export: (done|failed)", process.output))
     assert trimesh.load(run / "exports/step-300/mesh.ply").is_watertight
-    assert {urlsplit(url).hostname for url in requests if url.startswith("http")} == {"127.0.0.1"}
+    assert {urlsplit(url).hostname for url in requests} == {"127.0.0.1"}
     process.child.send_signal(signal.SIGINT)
     process.finish()
 

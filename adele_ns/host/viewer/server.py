@@ -12,14 +12,15 @@ from urllib.parse import urlsplit
 import websockets.server
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
+ONLY_OWN_CONTENT = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
 
 
 @contextmanager
 def guarded_server() -> Iterator[None]:
     """A viser server started in this block downloads nothing and answers only its own page.
 
-    Unguarded, it serves any file by a path with "..", and obeys any web page that the user has open. It also fetches
-    Node.js to rebuild its page if the installer happened to write that page's sources last.
+    Unguarded, it serves any file by a path with "..", and obeys any web page that the user has open. Its page loads
+    Google Analytics, and it fetches Node.js to rebuild that page if the installer happened to write the sources last.
     """
     serve = websockets.server.serve
 
@@ -27,7 +28,10 @@ def guarded_server() -> Iterator[None]:
         async def guard(path: str, headers: Any) -> Any:
             if ".." in path.partition("?")[0] or not _is_own_page(headers, local=host in LOCAL_NAMES):
                 return HTTPStatus.FORBIDDEN, {}, b"Forbidden"
-            return await process_request(path, headers)
+            response = await process_request(path, headers)
+            if response is not None:
+                response[1]["Content-Security-Policy"] = ONLY_OWN_CONTENT
+            return response
 
         # Compressing a large mesh would take a core from training.
         return serve(handler, host, port, process_request=guard, compression=None)

@@ -62,7 +62,7 @@ class AdeleViewer(Viewer):
         self.pause_train.visible &= trainer is not None
         with self.viser_server.gui.add_folder("ADELE", order=self.stats_markdown.order + 1e-6):
             self.overlays = Overlays(self.viser_server, self.reconstruction, self._redraw_overlays)
-            ExportButton(self.viser_server, log_filename.parent, lambda: self.errands.call(self._save))
+            ExportButton(self.viser_server, log_filename.parent, self._save)
         say(f"Viewer: http://{config.websocket_host}:{self.viser_server.get_port()}")
 
     def snapshot(self) -> Snapshot:
@@ -146,7 +146,15 @@ class AdeleViewer(Viewer):
             self._trigger_rerender()
 
     def _save(self) -> int:
+        steps = None
+        while steps is None:
+            steps = self.errands.call(self._save_at_rest)
+        return steps
+
+    def _save_at_rest(self) -> int | None:
         if self.trainer:
+            if not self.trainer.can_rest:
+                return None
             self.trainer.save_checkpoint(self.trainer.step)
         return self.step
 
