@@ -46,15 +46,15 @@ class AdeleModel(Model):
         return self._snapshot
 
     @torch.no_grad()
-    def get_outputs(self, ray_bundle: RayBundle) -> LazyOutputs:
+    def get_outputs(self, ray_bundle: RayBundle) -> LazyOutputs:  # type: ignore[override]
         snapshot = self.snapshot()
         return Frame(self.reconstruction, snapshot, snapshot.cast(ray_bundle)).outputs()
 
-    def get_outputs_for_camera_ray_bundle(self, camera_ray_bundle: RayBundle) -> LazyOutputs:
+    def get_outputs_for_camera_ray_bundle(self, camera_ray_bundle: RayBundle) -> LazyOutputs:  # type: ignore[override]
         return self.get_outputs(camera_ray_bundle.to(self.device))
 
     @torch.no_grad()
-    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> LazyOutputs:
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> LazyOutputs:  # type: ignore[override]
         snapshot, camera, samples = self.snapshot(), camera.to(self.device), self.config.antialiasing
         backdrop = renderers.BACKGROUND_COLOR_OVERRIDE  # set around a cropped render, and gone when outputs are read
 
@@ -69,6 +69,10 @@ class AdeleModel(Model):
             outputs["rgb"] = lambda: averaged(frame(samples).rgb(), samples)
             outputs["accumulation"] = lambda: averaged(frame(samples).accumulation(), samples)
         return outputs
+
+    def get_loss_dict(self, outputs: Any, batch: Any, metrics_dict: Any = None) -> dict[str, Tensor]:
+        """The colour error of a batch of rays, for evaluation."""
+        return {"colour": (outputs["rgb"] - batch["image"].to(self.device)).abs().mean()}
 
     def get_rgba_image(self, outputs: Mapping[str, Tensor], output_name: str = "rgb") -> Tensor:
         return torch.cat([outputs[output_name], outputs["accumulation"]], -1)

@@ -25,7 +25,7 @@ UNPICKLING_MODULES = ("nerfstudio.data.dataparsers.minimal_dataparser",)
 
 
 class ConfigLoader(yaml.SafeLoader):
-    """YAML's plain types, and the three constructors below."""
+    """YAML's plain types, and the constructors below."""
 
 
 def _build_config(loader: ConfigLoader, path: str, node: Any) -> Any:
@@ -55,10 +55,14 @@ def _build_value(loader: ConfigLoader, path: str, node: Any) -> Any:
     raise ValueError(f"it asks to call {path}")
 
 
+def _build_tuple(loader: ConfigLoader, node: Any) -> tuple:
+    return tuple(loader.construct_sequence(node, deep=True))
+
+
 ConfigLoader.add_multi_constructor(TAG + "object:", _build_config)
 ConfigLoader.add_multi_constructor(TAG + "object/apply:", _build_value)
 ConfigLoader.add_multi_constructor(TAG + "name:", lambda *_: USE_DEFAULT)
-ConfigLoader.add_constructor(TAG + "tuple", lambda loader, node: tuple(loader.construct_sequence(node, deep=True)))
+ConfigLoader.add_constructor(TAG + "tuple", _build_tuple)
 
 
 def is_adele_config(path: Path) -> bool:

@@ -65,7 +65,8 @@ class TyroProxy:
 
 def _members(commands: Any) -> list[Any]:
     """The subcommands of `FlagConversionOff[Union[...]]`, each keeping that marker."""
-    return [tyro.conf.FlagConversionOff[member] for member in commands.__origin__.__args__]  # type: ignore[valid-type]
+    marker: Any = tyro.conf.FlagConversionOff
+    return [marker[member] for member in commands.__origin__.__args__]
 
 
 def install_hooks() -> None:

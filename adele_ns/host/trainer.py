@@ -43,7 +43,7 @@ class AdeleTrainer(Trainer):
 
     config: AdeleTrainerConfig
     pipeline: AdelePipeline
-    viewer_state: AdeleViewer | None
+    viewer_state: AdeleViewer | None  # type: ignore[assignment]
 
     def __init__(self, config: AdeleTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
         super().__init__(config, local_rank, world_size)
@@ -93,7 +93,7 @@ class AdeleTrainer(Trainer):
         """A few steps share one rasterisation, which checkpoints leave out. Only between those is resuming exact."""
         return self.optimisation.mesh.spent or self.training_state == "completed"
 
-    def train_iteration(self, step: int) -> dict[str, Tensor]:
+    def train_iteration(self, step: int) -> dict[str, Tensor]:  # type: ignore[override]
         """One whole step; returns its losses."""
         losses = self.optimisation.step(step)
         self.step = step

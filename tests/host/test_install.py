@@ -76,7 +76,7 @@ def test_works_from_read_only_site_packages(wheel, tmp_path):
     options = {"cwd": tmp_path, "env": variables | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
     try:
         demo = run(
-            *AS_A_USER, environment.bin / "adele", "demo", *"--views 12 --size 96 72 --steps 60".split(), **options
+            *AS_A_USER, environment.bin / "adele", "demo", *["--views", "12", "--size", "96", "72", "--steps", "60"], **options
         )
         (config,) = tmp_path.rglob("config.yml")
         places = ["--load-config", config, "--output-dir=asset", "--texture-size=128"]

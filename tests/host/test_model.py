@@ -40,6 +40,10 @@ def test_outputs_are_pictures_and_match_the_cores_render(pipeline, camera):
     assert (outputs["wireframe"] <= outputs["clay"]).all() and outputs["wireframe"].mean() < outputs["clay"].mean()
 
 
+def test_batches_of_rays_match_the_photos(pipeline):
+    assert 0 < pipeline.get_eval_loss_dict(step=0)[1]["colour"] < 0.03
+
+
 def test_ray_casting_agrees_with_rasterising(pipeline, camera):
     snapshot = pipeline.model.snapshot()
     drawn, cast = snapshot.look(camera), snapshot.cast(camera.generate_rays(0, keep_shape=True))

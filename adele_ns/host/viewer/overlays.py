@@ -35,10 +35,10 @@ class Overlays:
         return self.boxes["mesh"].value
 
     def draw(self, mesh: Mesh) -> None:
-        painters = {"mesh": partial(self._add_mesh, mesh), "grid points": self._add_grid, "region": self._add_region}
-        for name, box in self.boxes.items():
+        painters: list[Callable[[], Any]] = [partial(self._add_mesh, mesh), self._add_grid, self._add_region]
+        for (name, box), paint in zip(self.boxes.items(), painters, strict=True):
             if box.value:
-                self.nodes[name] = painters[name]()
+                self.nodes[name] = paint()
             elif name in self.nodes:
                 self.nodes.pop(name).remove()
 

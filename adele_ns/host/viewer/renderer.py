@@ -32,6 +32,7 @@ class Renderer(RenderStateMachine):
     """Computes only the outputs on show, by errands, and is never interrupted in the middle of one."""
 
     viewer: AdeleViewer
+    output_keys: Any
 
     def run(self) -> None:
         with suppress(CancelledError):

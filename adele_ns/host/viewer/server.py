@@ -22,7 +22,7 @@ def guarded_server() -> Iterator[None]:
     Unguarded, it serves any file by a path with "..", and obeys any web page that the user has open. Its page loads
     Google Analytics, and it fetches Node.js to rebuild that page if the installer happened to write the sources last.
     """
-    serve = websockets.server.serve
+    serve = websockets.server.serve  # type: ignore[attr-defined]
 
     def guarded_serve(handler: Any, host: str, port: int, process_request: Any) -> Any:
         async def guard(path: str, headers: Any) -> Any:

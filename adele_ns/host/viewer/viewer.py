@@ -120,7 +120,7 @@ class AdeleViewer(Viewer):
         """Draw the cameras for the first browser, and start each just ahead of a photo, orbiting the region."""
         views = self.pipeline.datamanager.train_views()
         if not self.camera_handles:
-            super().init_scene(Thumbnails(views), "training")
+            super().init_scene(Thumbnails(views), "training")  # type: ignore[arg-type]
         eyes, centre = views.cameras.eyes, self.reconstruction.region.centre.cpu()
         client.camera.position = in_viewer_units(eyes[eyes[:, 2].median(0).indices].lerp(centre, 0.3))
         client.camera.look_at = in_viewer_units(centre)
