@@ -116,6 +116,11 @@ class AdeleTrainer(Trainer):
                     stale.unlink()
             self.last_saved = path
 
+    def save_if_at_rest(self) -> bool:
+        if self.can_rest:
+            self.save_checkpoint(self.step)
+        return self.can_rest
+
     def shutdown(self) -> None:
         self.stop_training = True
         if self.viewer_state:
@@ -146,8 +151,7 @@ class AdeleTrainer(Trainer):
         while self.step + 1 < steps:
             if self.can_rest and self.stop_training:
                 return
-            if self.can_rest and save_due:
-                self.save_checkpoint(self.step)
+            if save_due and self.save_if_at_rest():
                 save_due = False
             if viewer:
                 with self._timed("viewer"):

@@ -75,9 +75,8 @@ def test_works_from_read_only_site_packages(wheel, tmp_path):
     variables = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "PYTHONPATH")}
     options = {"cwd": tmp_path, "env": variables | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
     try:
-        demo = run(
-            *AS_A_USER, environment.bin / "adele", "demo", *["--views", "12", "--size", "96", "72", "--steps", "60"], **options
-        )
+        brief = ["--views=12", "--size", "96", "72", "--steps=60"]
+        demo = run(*AS_A_USER, environment.bin / "adele", "demo", *brief, **options)
         (config,) = tmp_path.rglob("config.yml")
         places = ["--load-config", config, "--output-dir=asset", "--texture-size=128"]
         run(*AS_A_USER, environment.bin / "ns-export", "adele-mesh", *places, **options)

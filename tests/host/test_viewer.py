@@ -102,7 +102,7 @@ def test_watching_and_exporting_leave_training_unchanged(page, launch, capture, 
 
     page.get_by_role("button", name="Export mesh").click()
     process.wait_until(lambda: re.search("Export: (done|failed)", process.output))
-    assert trimesh.load(run / "exports/step-300/mesh.ply").is_watertight
+    assert trimesh.load(next(run.glob("exports/*/mesh.ply"))).is_watertight
     assert {urlsplit(url).hostname for url in requests} == {"127.0.0.1"}
     process.child.send_signal(signal.SIGINT)
     process.finish()

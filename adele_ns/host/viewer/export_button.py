@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from pathlib import Path
@@ -19,8 +20,8 @@ from adele_ns.host.hooks import EXPORT
 class ExportButton:
     """Runs `ns-export adele-mesh` in a process of its own, so that training goes on whatever happens to it."""
 
-    def __init__(self, server: ViserServer, run_dir: Path, save: Callable[[], int]) -> None:
-        """`save` makes sure of a checkpoint, and returns the number of steps in it."""
+    def __init__(self, server: ViserServer, run_dir: Path, save: Callable[[], None]) -> None:
+        """`save` brings the run's checkpoints up to date."""
         self.run_dir, self.save = run_dir, save
         self.button = server.gui.add_button("Export mesh", icon=Icon.PACKAGE_EXPORT)
         self.status = server.gui.add_text("Export", "", disabled=True, visible=False)
@@ -37,7 +38,8 @@ class ExportButton:
             self.button.disabled = False
 
     def _export(self) -> Path:
-        folder = self.run_dir / "exports" / f"step-{self.save()}"
+        self.save()
+        folder = self.run_dir / "exports" / time.strftime("%Y-%m-%d_%H%M%S")
         self._report("under way...")
         places = ["--load-config", str(self.run_dir / "config.yml"), "--output-dir", str(folder)]
         result = subprocess.run([sys.executable, "-m", EXPORT, "adele-mesh", *places], capture_output=True, text=True)

@@ -145,18 +145,10 @@ class AdeleViewer(Viewer):
             self.errands.call(lambda: self.overlays.draw(self.snapshot().mesh))
             self._trigger_rerender()
 
-    def _save(self) -> int:
-        steps = None
-        while steps is None:
-            steps = self.errands.call(self._save_at_rest)
-        return steps
-
-    def _save_at_rest(self) -> int | None:
-        if self.trainer:
-            if not self.trainer.can_rest:
-                return None
-            self.trainer.save_checkpoint(self.trainer.step)
-        return self.step
+    def _save(self) -> None:
+        saved = False
+        while self.trainer and not saved:
+            saved = self.errands.call(self.trainer.save_if_at_rest)
 
 
 class Thumbnails:
