@@ -75,7 +75,7 @@ class AdeleTrainer(Trainer):
                 self.viewer_state = AdeleViewer(config.viewer, log, manager.get_datapath(), self.pipeline, trainer=self)
 
     def train(self) -> None:
-        gc.freeze()  # spares the collector, in every step and at exit, the millions of objects that imports made
+        gc.freeze()  # spares the collector the millions of objects that imports made
         with reported_failures(MEMORY_ADVICE):
             try:
                 with self._deferred_signals():
@@ -86,6 +86,7 @@ class AdeleTrainer(Trainer):
                 if self.viewer_state and not (self.config.viewer.quit_on_train_completion or self.stop_signal):
                     self.viewer_state.serve_until_interrupted(self.step + 1)
             finally:
+                gc.unfreeze()  # or extension modules report leaks at exit
                 self.shutdown()
 
     @property
