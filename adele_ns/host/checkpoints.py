@@ -54,7 +54,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> Path:
     path = checkpoint_path(folder, checkpoint["step"])
     folder.mkdir(exist_ok=True)
     # A partial file in the folder itself would break nerfstudio's loader.
-    write_whole(path, content.getbuffer(), staging=folder.parent)
+    write_whole(path, content.getvalue(), staging=folder.parent)
     return path
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from adele_ns.errors import AdeleError
 
 
-def write_whole(path: Path, content: bytes | memoryview, staging: Path | None = None) -> None:
+def write_whole(path: Path, content: bytes, staging: Path | None = None) -> None:
     partial = (staging or path.parent) / f".partial{path.suffix}"
     try:
         with partial.open("wb") as file:
