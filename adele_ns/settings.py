@@ -28,7 +28,7 @@ class HashGridSettings:
 class FieldSettings:
     """The networks."""
 
-    shape_grid: HashGridSettings = field(default_factory=lambda: HashGridSettings(falloff=0.7))
+    shape_grid: HashGridSettings = field(default_factory=lambda: HashGridSettings(falloff=1.0))
     """The encoding of the signed distance."""
     shape_width: int = 32
     """Hidden units of the distance network."""
@@ -68,12 +68,14 @@ class MeshSettings:
 
     views: int = 12
     """Views rasterised at a time."""
-    steps_per_mesh: int = 12
+    steps_per_mesh: int = 16
     """Steps that share one extraction and rasterisation."""
     pixels: int | None = 4096
     """Pixels shaded in a step; None takes the views whole."""
     max_offsets: int = 2
     """Most colour samples along a pixel's ray; 1 turns depth-offset sampling off."""
+    normal_gradient: float = 0.5
+    """The share of their gradient that the triangles' normals pass on to the shape."""
 
 
 @dataclass
@@ -82,7 +84,7 @@ class GridSettings:
 
     refinement: Literal["lattice", "gradient", "none"] = "lattice"
     """Lay ever finer lattice points around the surface, insert points where gradients are large, or neither."""
-    start_points: int = 40_000
+    start_points: int = 150_000
     """Points at the start."""
     max_points: int = 200_000
     """Points after refinement."""
@@ -90,7 +92,7 @@ class GridSettings:
     """When refinement starts and ends."""
     freeze: float = 0.9
     """When the grid changes for the last time."""
-    longest_interval: float = 0.06
+    longest_interval: float = 0.1
     """Longest time between triangulations."""
     rate: float = 0.0
     """Learning rate of the points, in sides of the region."""
@@ -104,12 +106,16 @@ class LossSettings:
     """Absolute colour error."""
     silhouette: float = 10.0
     """Squared error of the silhouette, where there are masks."""
-    patches: float = 1.0
+    patches: float = 2.0
     """Correlation of patches between views."""
     eikonal: float = 0.1
     """Keeps the field a distance."""
-    smoothness: float = 0.1
+    smoothness: float = 0.3
     """Change of the normal across the surface, sparing edges."""
+    carving: float = 0.2
+    """Keeps empty the space that the stereo start saw through."""
+    thickness: float = 1.0
+    """Keeps thin walls from wearing through."""
     fairness: float = 0.0
     """Favours equilateral triangles."""
 
@@ -132,12 +138,16 @@ class Settings:
     """The weights of the losses."""
     colour_rate: float = 0.01
     """Peak learning rate of the appearance."""
-    shape_rate: float = 0.002
-    """Peak learning rate of the signed distance."""
+    shape_rate: float = 0.004
+    """Peak learning rate of the signed distance's hash grid."""
+    shape_network_rate: float = 0.0004
+    """Peak learning rate of its network."""
     warm_up: float = 0.03
     """When the rates reach their peak."""
     final_rate: float = 0.05
     """The share of the peak rates left at the end."""
+    least_handle: float = 1.5
+    """Tunnels of a smaller radius than this, in pixels, are plugged in the finished mesh."""
     max_faces: int | None = 250_000
     """Most triangles in the finished mesh; None keeps those of marching tetrahedra."""
 
@@ -166,7 +176,7 @@ _PAPER = Settings(
         samples_per_ray=1280,
         samples_per_step=256 * 1280,
     ),
-    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, max_offsets=3),
+    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, max_offsets=3, normal_gradient=1.0),
     grid=GridSettings(
         refinement="gradient",
         start_points=250_000,
@@ -176,10 +186,12 @@ _PAPER = Settings(
         longest_interval=100 / 4500,
         rate=1e-4,
     ),
-    losses=LossSettings(silhouette=1.0, patches=0.0, smoothness=0.0),
+    losses=LossSettings(silhouette=1.0, patches=0.0, smoothness=0.0, carving=0.0, thickness=0.0),
     shape_rate=0.01,
+    shape_network_rate=0.01,
     warm_up=500 / 4500,
     final_rate=0.25,
+    least_handle=0.0,
     max_faces=None,
 )
 

@@ -10,6 +10,8 @@ from torch import Tensor
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.kernels.patches import NOISE
 
+CLIPPED = 245
+"""Grey levels from here on are burnt out. Their rims move with the light, so they are not matched."""
 _BEST_ANGLE = math.radians(15)
 
 

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Generator, Tensor
 
-from adele_ns.geometry.region import box_distance
-
 _MARGIN = 1.05  # points reach a little beyond the region, so that the mesh closes along its walls
 _BAND = 1.05  # a cell is kept while its centre is within this many of its sides of the surface
+_POINTS_PER_SPLIT = 12  # what halving a cell at the surface adds, on average
 
 
 def scatter_points(count: int, extent: Tensor, generator: Generator) -> Tensor:
@@ -33,26 +32,37 @@ def with_rings(marked: Tensor, tets: Tensor, rings: int) -> Tensor:
     return marked
 
 
-def band_lattice(distance: Callable[[Tensor], Tensor], extent: Tensor, side: float) -> Tensor:
-    """[N, 3] a body-centred cubic lattice with cells of the given side at the surface, doubling away from it.
-
-    That lattice's tetrahedra are all alike and nearly regular, which gives cleaner normals than scattered points.
-    """
-    unit = torch.arange(2, device=extent.device)
-    octants = torch.cartesian_prod(unit, unit, unit)
-    size = 2  # of a cell, in half sides
-    while size * side < 0.25:
-        size *= 2
-    reach = (extent * _MARGIN / (size * side / 2)).ceil().long().tolist()
-    cells = torch.cartesian_prod(*(torch.arange(-count, count, device=extent.device) for count in reach)) * size
-    found = [cells]
-    while size >= 2:
-        centres = cells + size // 2
-        near = distance(centres * (side / 2)).abs() < _BAND * size * side / 2
-        found += [centres[near], (cells[near, None] + octants * size).flatten(0, 1)]
-        size //= 2
-        cells = (cells[near, None] + octants * size).flatten(0, 1)
-    shifted = torch.cat(found) + 2**19
+def _distinct(nodes: Tensor) -> Tensor:
+    """Each row of integer nodes [N, 3] once, in order."""
+    shifted = nodes + 2**19
     keys = torch.unique(shifted[:, 0] << 40 | shifted[:, 1] << 20 | shifted[:, 2])
-    points = (torch.stack([keys >> 40, keys >> 20 & 2**20 - 1, keys & 2**20 - 1], 1) - 2**19) * (side / 2)
-    return points[box_distance(points, extent) < 0.3]
+    return torch.stack([keys >> 40, keys >> 20 & 2**20 - 1, keys & 2**20 - 1], 1) - 2**19
+
+
+def band_lattice(distance: Callable[[Tensor], Tensor], extent: Tensor, side: float, budget: int) -> Tensor:
+    """About `budget` points [N, 3] of body-centred cubic lattices, whose tetrahedra are alike and nearly regular.
+
+    Cells halve towards the surface until they have the given side. What is left of the budget halves them once more
+    where the field is least linear: at edges, thin parts and relief, not on flat areas.
+    """
+    unit = side / 4  # nodes are whole numbers of it
+    octants = torch.cartesian_prod(*[torch.arange(2, device=extent.device)] * 3)
+    size = 4
+    while size * unit < 0.125:
+        size *= 2
+    reach = (extent * _MARGIN / (size * unit)).ceil().long().tolist()
+    cells = torch.cartesian_prod(*(torch.arange(-count, count, device=extent.device) for count in reach)) * size
+    nodes = cells
+    while size >= 2:
+        values = distance((cells + size // 2) * unit)
+        near = values.abs() < _BAND * size * unit
+        cells, values = cells[near], values[near]
+        corners = cells[:, None] + octants * size
+        nodes = _distinct(torch.cat([nodes, cells + size // 2, corners.flatten(0, 1)]))
+        if size == 4:
+            bends = (distance(corners.flatten(0, 1) * unit).view(-1, 8).mean(1) - values).abs()
+            spare = min(max(budget - len(nodes), 0) // _POINTS_PER_SPLIT, len(cells))
+            cells = cells[(bends * (values.abs() < 0.8 * side)).topk(spare, sorted=False).indices]
+        size //= 2
+        cells = (cells[:, None] + octants * size).flatten(0, 1)
+    return nodes * unit

@@ -56,3 +56,10 @@ def box_span(origins: Tensor, directions: Tensor, extent: Tensor) -> tuple[Tenso
     inverse = 1 / torch.where(directions.abs() < 1e-9, 1e-9, directions)
     middle, half = -origins * inverse, extent * inverse.abs()
     return (middle - half).amax(-1).clamp(min=0), (middle + half).amin(-1)
+
+
+def voxel_values(volume: Tensor, extent: Tensor, points: Tensor) -> Tensor:
+    """[N] the values at points [N, 3] of a volume [X, Y, Z] that fills a centred box."""
+    counts = extent.new_tensor(volume.shape)
+    x, y, z = ((points / extent + 1) * (counts / 2)).clamp(min=0).minimum(counts - 1).long().unbind(1)
+    return volume[x, y, z]

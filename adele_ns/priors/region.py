@@ -71,7 +71,7 @@ def _around_surfaces(views: Views, focus: Tensor) -> Region:
             "The photos do not match each other at the given poses. Check the poses and their axis convention."
         )
     shares = _framed_share(views.cameras, points)
-    points = points[shares >= 0.75 * shares.quantile(0.95)]
+    points = points[shares >= 0.6 * shares.quantile(0.95)]
     low, high = points.quantile(points.new_tensor([0.005, 0.995]), dim=0)
     margin = 0.06 * (high - low).max()
     return _box(low - margin, high + margin)

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import avg_pool2d
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.patches import cut, grey, neighbours, square_offsets, take, transfers, weighted_template
+from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
 from adele_ns.geometry.region import box_span
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
@@ -23,7 +23,8 @@ STRIDE = 2
 """Shrunk pixels between depth samples."""
 ROUNDS = 6
 LEAST_SCORE = 0.5
-SIGMA = 20.0
+_LIKENESS = 20.0  # grey levels from a patch's middle at which a sample's weight falls to 1 / e
+_LEAST_GRAIN = 2.5  # median second difference, in grey levels, of a patch that counts as textured
 _VIEWS_AT_ONCE = 8
 
 
@@ -32,6 +33,10 @@ class DepthMaps:
     cameras: Pinholes
     depths: Tensor
     """[V, H, W] along z; 0 where unknown."""
+    textured: Tensor
+    """[V, H, W] where a surface would have been found, had several views seen it."""
+    glare: Tensor
+    """[V, H, W] where the photo is burnt out, unless that looks like its backdrop."""
 
     def points(self) -> tuple[Tensor, Tensor]:
         """The views [N] and places [N, 3] of the known depths."""
@@ -115,7 +120,18 @@ def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
         agreed.append(
             (inside & ((theirs - depths).abs() * cameras.intrinsics[:, :1] < depths)).sum(0) >= min(2, len(cameras) - 1)
         )
-    return DepthMaps(maps.cameras, maps.depths * (maps.depths > 0).masked_scatter(maps.depths > 0, torch.cat(agreed)))
+    return DepthMaps(
+        maps.cameras,
+        maps.depths * (maps.depths > 0).masked_scatter(maps.depths > 0, torch.cat(agreed)),
+        maps.textured,
+        maps.glare,
+    )
+
+
+def _glare(images: Tensor) -> Tensor:
+    burnt = avg_pool2d((images >= CLIPPED).float(), STRIDE) > 0.7
+    rim = torch.cat([burnt[:, 0], burnt[:, -1], burnt[..., 0], burnt[..., -1]], 1)
+    return burnt & (rim.float().mean(1) < 0.25)[:, None, None]
 
 
 def estimate_depths(
@@ -126,7 +142,7 @@ def estimate_depths(
     shown = [views.usable[view] & (views.rgba[view, ..., 3] > 127) for view in chosen]
     shrink = max(1, round(math.sqrt(sum(int(mask.count_nonzero()) for mask in shown) / samples) / STRIDE))
     images = torch.cat([avg_pool2d(grey(views.rgba[view])[None], shrink).round().byte() for view in chosen])
-    solid = torch.cat([avg_pool2d(mask[None].float(), shrink) > 0.99 for mask in shown])
+    solid = torch.cat([avg_pool2d(mask[None].float(), shrink) > 0.99 for mask in shown]) & (images < CLIPPED)
     cameras = views.cameras[chosen].shrunk(shrink)
     others, matrices = neighbours(cameras, focus, 2 * SOURCES), transfers(cameras)
     offsets = square_offsets(SIDE, images.device)
@@ -135,6 +151,7 @@ def estimate_depths(
     border = -(-(SIDE - STRIDE) // (2 * STRIDE))
     nodes[:, :border] = nodes[:, -border:] = nodes[..., :border] = nodes[..., -border:] = False
     depths = torch.zeros_like(nodes, dtype=torch.float32)
+    textured = nodes.clone()
     for first in range(0, len(chosen), _VIEWS_AT_ONCE):
         part = slice(first, first + _VIEWS_AT_ONCE)
         view, y, x = nodes[part].nonzero().unbind(1)
@@ -142,8 +159,10 @@ def estimate_depths(
         indices = cut(images, view, centres, offsets)
         values = take(images, indices).float()
         middle = values[offsets.abs().amax(1) < 1].mean(0)
-        weights = falloff * take(solid, indices) * (-(values - middle).abs() / SIGMA).exp()
+        weights = falloff * take(solid, indices) * (-(values - middle).abs() / _LIKENESS).exp()
         weights, template = weighted_template(values, weights)
+        rows = values.view(SIDE, SIDE, -1)
+        grain = torch.cat([rows.diff(2, 0).flatten(0, 1), rows.diff(2, 1).flatten(0, 1)]).abs().median(0).values
         patches = Patches(
             images,
             matrices,
@@ -162,5 +181,6 @@ def estimate_depths(
             near, far = box_span(cameras.eyes[view], cameras.directions(view, centres), extent)
         limits = 1 / torch.stack([far.maximum(near), near]).clamp(min=0.05)
         inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], generator)
+        textured[part][nodes[part]] = grain > _LEAST_GRAIN
         depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
-    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths), others)
+    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths, textured, _glare(images)), others)

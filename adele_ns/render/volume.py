@@ -31,7 +31,9 @@ class VolumeRender(NamedTuple):
 
 def occupancy(field: SurfaceField, resolution: int) -> Tensor:
     """[R, R, R] int8 over [-1, 1]^3: 0 in empty cells, 1 near the surface, 2 deep inside."""
-    axis = (torch.arange(resolution, device=field.log_sharpness.device) + 0.5) * (2 / resolution) - 1
+    axis = (torch.arange(resolution, device=field.log_sharpness.device).to(field.log_sharpness) + 0.5) * (
+        2 / resolution
+    ) - 1
     distance = field.sweep(torch.cartesian_prod(axis, axis, axis)).view(resolution, resolution, resolution)
     reach = _REACH / field.sharpness.detach() + math.sqrt(3) / resolution
     return (distance < reach).to(torch.int8) + (distance < -reach)

@@ -6,21 +6,26 @@ from dataclasses import replace
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import normalize
 
-from adele_ns.geometry.patches import cut, grey, neighbours, square_offsets, take, transfers, weighted_template
+from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
 from adele_ns.render.surface import Hits
 from adele_ns.training.samples import Raster, Samples
 
-SIDE = 5
-SIGMA = 1.5
-CANDIDATES = 8
+SIDE = 7
+SIGMA = 2.5
+CANDIDATES = 14
 SOURCES = 3
 _LEAST_COSINE = 0.25
-RELIEF = 1
-SLOPES = 1.0
+_BLUR = 0.2  # the weight of each of a pixel's neighbours
+
+
+def _denoised(image: Tensor) -> Tensor:
+    """Slightly blurred: noise lowers correlations, and more so where interpolation happens not to average it."""
+    padded = torch.nn.functional.pad(image[None], (1, 1, 1, 1), mode="replicate")[0]
+    rows = torch.lerp(padded[1:-1], (padded[:-2] + padded[2:]) / 2, 2 * _BLUR)
+    return torch.lerp(rows[:, 1:-1], (rows[:, :-2] + rows[:, 2:]) / 2, 2 * _BLUR)
 
 
 class Correlation:
@@ -28,10 +33,11 @@ class Correlation:
 
     def __init__(self, views: Views) -> None:
         self.cameras = views.cameras
-        self.images = torch.stack([grey(photo).round().byte() for photo in views.rgba])
-        self.solid = views.usable & (views.rgba[..., 3] > 250)
+        self.images = torch.stack([_denoised(grey(photo)).round().byte() for photo in views.rgba])
+        self.solid = views.usable & (views.rgba[..., 3] > 250) & (self.images < CLIPPED)
         self.depths = torch.zeros_like(self.images, dtype=torch.float16)
         self.neighbours = neighbours(views.cameras, torch.zeros_like(views.cameras.eyes[0]), CANDIDATES)
+        self.preference = torch.linspace(2, 0.5, self.neighbours.shape[1], device=self.images.device)[:, None]
         self.transfers = transfers(views.cameras)
         self.offsets = square_offsets(SIDE, self.images.device)
         self.falloff = (-self.offsets.square().sum(1, keepdim=True) / (2 * SIGMA**2)).exp()
@@ -56,7 +62,9 @@ class Correlation:
             & (facing > _LEAST_COSINE * depth)
             & take(self.solid, indices)
         )
-        chances = (seen * (1 + torch.rand(seen.shape, generator=generator, device=seen.device))).T.contiguous()
+        chances = (
+            seen * (torch.rand(seen.shape, generator=generator, device=seen.device) + self.preference)
+        ).T.contiguous()
         best = chances.topk(min(SOURCES, len(others)), sorted=False)
         return torch.where(best.values > 0, others[best.indices], -1)
 
@@ -92,7 +100,7 @@ class Correlation:
             samples.pixels,
             weights,
             template,
-            relief.mul_(same_surface * RELIEF),
+            relief.mul_(same_surface),
             sources,
         )
 
@@ -103,8 +111,7 @@ class Correlation:
         inverse = ranges / (samples.depths * (ranges + hits.distances))
         steps = self.cameras.unprojections()[..., :2].index_select(0, samples.views)
         slopes = (steps * hits.normals[..., None]).sum(1) / (-ranges * hits.cosines.clamp(min=_LEAST_COSINE))[:, None]
-        if RELIEF:
-            slopes = (slopes - slopes.detach()) * SLOPES
+        slopes = slopes - slopes.detach()  # the patch's relief holds the slope already
         columns = {name: getattr(patches, name)[:, rows] for name in ("weights", "template", "relief")}
         part = replace(patches, views=samples.views, centres=samples.pixels, sources=patches.sources[rows], **columns)
         return correlate(part, torch.cat([inverse[:, None], slopes], 1))

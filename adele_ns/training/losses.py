@@ -3,14 +3,13 @@
 import math
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import normalize
-
-from adele_ns.networks.field import SurfaceField
 
 WORST_MATCH = 0.3
 """Patches that correlate less than this show a highlight, an occluder or nothing, and are ignored."""
 EDGE = 0.1
+"""The turn of the normal, in radians, from which it counts as an edge."""
 
 
 def colour_errors(rendered: Tensor, photo: Tensor) -> Tensor:
@@ -29,18 +28,18 @@ def patch_mismatch(correlations: Tensor) -> Tensor:
     return (1 - correlations.clamp(min=WORST_MATCH)).mean()
 
 
-def regularity(
-    field: SurfaceField, points: Tensor, reach: float, anywhere: Tensor, generator: Generator
-) -> tuple[Tensor, Tensor]:
-    """The eikonal term near surface points [N, 3] and at others [M, 3], and how much normals turn within reach.
+def turning(here: Tensor, there: Tensor) -> Tensor:
+    """How much the field's gradients [N, 3] turn between nearby places.
 
-    Small turns cost their square and large ones little more than their size, which spares sharp edges.
+    Small turns cost their square and large ones only their size, which spares sharp edges.
     """
-    steps = torch.randn(len(points), 3, generator=generator, device=points.device) * reach
-    _, gradients = field.distance_and_gradient(torch.cat([points + steps, points - steps, anywhere]))
-    slopes = gradients.T[:, : 2 * len(points)]
-    here, there = (slopes * (slopes.square().sum(0) + 1e-12).rsqrt()).chunk(2, 1)
-    return eikonal(gradients), ((here - there).square().sum(0) + EDGE**2).sqrt().mean() - EDGE
+    first, second = (slopes.T * (slopes.T.square().sum(0) + 1e-12).rsqrt() for slopes in (here, there))
+    return ((first - second).square().sum(0) + EDGE**2).sqrt().mean() - EDGE
+
+
+def thinness(distances: Tensor) -> Tensor:
+    """From the field's distances [N] under the surface, in units of that depth: zero unless the solid is thinner."""
+    return (distances + 0.6).clamp(min=0).square().mean()
 
 
 def fairness(corners: Tensor) -> Tensor:

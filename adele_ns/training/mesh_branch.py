@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.grid import Surface, tangent_planes, zero_crossings
-from adele_ns.geometry.refinement import scatter_points
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches
 from adele_ns.render.offsets import draw_strata, opacity_rate
@@ -17,14 +16,11 @@ from adele_ns.render.surface import coverage, intersect, shade
 from adele_ns.training import losses
 from adele_ns.training.correlation import Correlation
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.training.regularity import regularity
 from adele_ns.training.samples import OutlineSamples, Raster, Samples
 from adele_ns.training.volume_branch import draw_rays
 
-_SMOOTHED_POINTS = 2048
 _BACKGROUND_RAYS = 512
-REACH = 1.0
-OUTLINE = 1.0
-NORMAL_GRAD = 1.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,8 @@ class MeshBranch:
         self.queue = torch.empty(0, dtype=torch.long, device=views.rgba.device)
         self.batches: _Batches | None = None
         self.served = 0
+        self.seen_through = torch.zeros(1, 1, 1, dtype=torch.bool, device=self.queue.device)
+        """Voxels across the region that stereo found empty."""
 
     def _next_views(self) -> Tensor:
         """Views take turns, in an order that is shuffled each time round."""
@@ -60,8 +58,8 @@ class MeshBranch:
         return chosen
 
     @torch.no_grad()
-    def rasterise(self) -> None:
-        """Extract the mesh and draw the samples for the next steps."""
+    def rasterise(self) -> int:
+        """Extract the mesh and draw the samples for the next steps. Returns the number of triangles."""
         surface = self.model.surface()
         if not len(surface.owners):
             raise AdeleError("The surface vanished during training. Check the poses, the masks and the region.")
@@ -77,10 +75,22 @@ class MeshBranch:
         averaged = max(covered if pixels else int(raster.usable.count_nonzero()), 1)
         self.batches = _Batches(surface, interior, outline, patches, covered / averaged, crossings / averaged)
         self.served = 0
+        return len(surface.owners)
 
     @property
     def spent(self) -> bool:
         return self.batches is None or self.served == self.settings.steps_per_mesh
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Complete only when the batches are spent."""
+        return {"queue": self.queue, "seen_through": self.seen_through} | (
+            {"depths": self.correlation.depths} if self.correlation else {}
+        )
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.queue, self.seen_through = (state[name].to(self.queue.device) for name in ("queue", "seen_through"))
+        if self.correlation:
+            self.correlation.depths.copy_(state["depths"])
 
     def _rows(self, samples: Samples) -> slice:
         count = len(samples) // self.settings.steps_per_mesh
@@ -113,12 +123,12 @@ class MeshBranch:
         heights, normals = tangent_planes(corners, values, torch.cat([interior.anchors, outline.anchors]))
         reach = 4 * model.local_pixel_width  # a plane says nothing far from its tetrahedron
         heights = heights.clamp(-reach, reach)
+        normals = torch.lerp(normals.detach(), normals, self.settings.normal_gradient)
 
         hits = intersect(interior.anchors, interior.directions, heights[: len(interior)], normals[: len(interior)])
         count = int(torch.randint(self.settings.max_offsets, (), generator=self.generator, device=heights.device)) + 1
         strata = draw_strata(count, hits.distances, opacity_rate(model.field.sharpness, hits.cosines), self.generator)
-        shaded = hits._replace(normals=torch.lerp(hits.normals.detach(), hits.normals, NORMAL_GRAD))
-        rendered = shade(model.field, shaded, strata) * model.exposures(interior.views)
+        rendered = shade(model.field, hits, strata) * model.exposures(interior.views)
         errors = losses.colour_errors(rendered, interior.rgba[:, :3]) * interior.rgba[:, 3]
         terms = {"colour": weights.colour * batches.interior_share * errors.mean()}
         if len(outline):
@@ -126,8 +136,8 @@ class MeshBranch:
         if self.correlation and batches.patches:
             correlations = self.correlation.correlations(batches.patches, rows, interior, hits)
             terms["patches"] = weights.patches * batches.interior_share * losses.patch_mismatch(correlations)
-        if weights.smoothness:
-            terms |= self._regularity(batches.surface)
+        if weights.smoothness or weights.carving or weights.thickness:
+            terms |= regularity(model, batches.surface.mesh.vertices, hits, self.seen_through, self.generator)
         if weights.fairness:
             terms["fairness"] = weights.fairness * losses.fairness(self._triangles(batches.surface, interior.faces))
         if not self.views.has_masks:
@@ -139,22 +149,12 @@ class MeshBranch:
         alpha = samples.rgba[:, 3]
         photo = samples.rgba[:, :3] + (1 - alpha[:, None]) * samples.far
         errors = losses.colour_errors(torch.lerp(samples.far, samples.near, covered[:, None]), photo)
-        terms = {"outline": OUTLINE * self.weights.colour * share * errors.mean()}
+        terms = {"outline": self.weights.colour * share * errors.mean()}
         if self.views.has_masks:
             terms["silhouette"] = (
                 self.weights.silhouette * share * ((covered - alpha).square() * ~samples.backed).mean()
             )
         return terms
-
-    def _regularity(self, surface: Surface) -> dict[str, Tensor]:
-        """Over the whole surface, seen or not."""
-        vertices, model = surface.mesh.vertices, self.model
-        picks = torch.randint(len(vertices), (_SMOOTHED_POINTS,), generator=self.generator, device=vertices.device)
-        anywhere = scatter_points(_SMOOTHED_POINTS // 4, model.region.extent, self.generator)
-        eikonal, turning = losses.regularity(
-            model.field, vertices[picks], REACH * float(model.local_pixel_width), anywhere, self.generator
-        )
-        return {"eikonal": self.weights.eikonal * eikonal, "smoothness": self.weights.smoothness * turning}
 
     def _triangles(self, surface: Surface, faces: Tensor) -> Tensor:
         """[F, 3, 3] the corners of some faces, with gradients."""

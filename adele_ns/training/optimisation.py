@@ -62,7 +62,10 @@ class Optimisation:
         special = {id(parameter) for parameter in (*shape, model.grid.points, model.log_gains)}
         groups = [
             {"params": [model.field.shape.grid.table], "peak": settings.shape_rate},
-            {"params": [p for p in shape if p is not model.field.shape.grid.table], "peak": settings.shape_rate * MLP},
+            {
+                "params": [p for p in shape if p is not model.field.shape.grid.table],
+                "peak": settings.shape_network_rate,
+            },
             {"params": [part for part in model.parameters() if id(part) not in special], "peak": settings.colour_rate},
             {"params": [model.log_gains], "peak": settings.colour_rate / 5},
             {"params": [model.grid.points], "peak": 2 * settings.grid.rate},
@@ -83,7 +86,9 @@ class Optimisation:
                 )
             views = self._prepare()
             if model.settings.start == "stereo":
-                resolution = start_from_stereo(model.field, views, region.extent, self.generator)
+                resolution, self.mesh.seen_through = start_from_stereo(
+                    model.field, views, region.extent, self.generator
+                )
                 model.field.log_sharpness.data.fill_(-math.log(resolution))
             self.upkeep.start()
             self._make_optimiser()
@@ -98,8 +103,7 @@ class Optimisation:
         if share < 1:
             if self.mesh.spent:
                 with self._timed("rasterisation"):
-                    self.mesh.rasterise()
-                    self.triangles = len(self.mesh.batches.surface.owners)
+                    self.triangles = self.mesh.rasterise()
             with self._timed("shading"):
                 terms |= {f"mesh_{name}": (1 - share) * term for name, term in self.mesh.losses().items()}
         return terms
@@ -140,6 +144,7 @@ class Optimisation:
             "optimiser": self.optimiser.state_dict(),
             "generator": self.generator.get_state(),
             "volume": self.volume.state_dict(),
+            "mesh": self.mesh.state_dict(),
             "upkeep": self.upkeep.state_dict(),
         }
 
@@ -150,7 +155,5 @@ class Optimisation:
         self.optimiser.load_state_dict(state["optimiser"])
         self.generator.set_state(state["generator"])
         self.volume.load_state_dict(state["volume"])
+        self.mesh.load_state_dict(state["mesh"])
         self.upkeep.load_state_dict(state["upkeep"])
-
-
-MLP = 0.1

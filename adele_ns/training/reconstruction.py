@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.grid import FIXED, Grid, Surface, marching_tetrahedra
+from adele_ns.geometry.handles import without_small_handles
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.region import Region, box_distance
 from adele_ns.kernels.raster import rasterise
@@ -103,16 +104,19 @@ class Reconstruction(nn.Module):
         return (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, photos)
 
     @torch.no_grad()
-    def surface(self) -> Surface:
-        """The mesh in the local frame."""
+    def surface(self, least_handle: float = 0.0) -> Surface:
+        """The mesh in the local frame, without handles of less than the given radius in pixels."""
         points = self.grid.points.detach()
-        return marching_tetrahedra(points, self.solid_distance(points), self.grid.tets)
+        values = self.solid_distance(points)
+        if least_handle:
+            values = without_small_handles(values, self.grid.tets, least_handle * float(self.local_pixel_width))
+        return marching_tetrahedra(points, values, self.grid.tets)
 
     def mesh(self) -> Mesh:
         """The closed mesh in the world's frame, as marching tetrahedra gives it."""
         derived = self._derived
         if "mesh" not in derived:
-            local = self.surface().mesh
+            local = self.surface(self.settings.least_handle).mesh
             derived["mesh"] = replace(local, vertices=self.region.to_world(local.vertices))
         return derived["mesh"]
 

@@ -16,6 +16,8 @@ from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise, trace_outline
 from adele_ns.training.reconstruction import Reconstruction
 
+_MIDDLE = 0.2  # the spread of the favoured pixels, in mean sides of the photo
+
 Self = TypeVar("Self", bound="Samples")
 
 
@@ -116,8 +118,22 @@ class Raster:
 
     def interior(self, count: int | None, steps: int, generator: Generator) -> tuple[Samples, int]:
         """Covered pixels for each of the steps in turn, and how many there are to draw from."""
-        covered = ((self.faces >= 0) & self.usable).flatten().nonzero()[:, 0]
-        return self._at(covered[spread(len(covered), count, steps, generator)]), len(covered)
+        covered = (self.faces >= 0) & self.usable
+        total = int(covered.count_nonzero())
+        if count and not self.views.has_masks:
+            covered &= self._favouring_the_middle(generator)
+        candidates = covered.flatten().nonzero()[:, 0]
+        return self._at(candidates[spread(len(candidates), count, steps, generator)]), total
+
+    def _favouring_the_middle(self, generator: Generator) -> Tensor:
+        """[V, H, W] random pixels, thinning out towards the rim: people aim at the subject, not at the table."""
+        sizes, (_, height, width) = self.views.cameras.sizes[self.chosen, :, None], self.faces.shape
+        across, down = (
+            (torch.arange(length, device=sizes.device) - sizes[:, axis] / 2).square() / sizes.prod(1) / (2 * _MIDDLE**2)
+            for axis, length in enumerate((width, height))
+        )
+        limits = -torch.rand(height, width, generator=generator, device=sizes.device).log()
+        return across[:, None] + down[..., None] < limits.masked_fill(limits > 2, torch.inf)
 
     def outline(self, count: int | None, steps: int, generator: Generator) -> tuple[OutlineSamples, int]:
         """Likewise for the outlines."""

@@ -23,7 +23,11 @@ _PRUNE_UNFRAMED = (0.0, 2500 / 4500)
 _PRUNE_UNSEEN = (2000 / 4500, 3000 / 4500, 4000 / 4500)
 _POINTS_PER_CELL = 6.8
 """A band lattice has about this many points per cell face of surface area."""
-_FINEST_CELL = 1.5
+_EVEN_SHARE = 0.45
+"""Of the points, spread evenly over the surface. The rest go where it bends."""
+_PROBES = 20_000
+"""Points of the rough grid that measures the surface for the first lattice."""
+_FINEST_CELL = 2.0
 """In pixels: the photos say nothing about a finer lattice."""
 
 
@@ -37,7 +41,13 @@ class Upkeep:
         self.gradient_sizes = model.grid.points.new_zeros(0)
 
     def start(self) -> None:
-        self.model.grid.set_points(scatter_points(self.settings.start_points, self.model.region.extent, self.generator))
+        self.model.grid.set_points(
+            scatter_points(
+                _PROBES if self.settings.refinement == "lattice" else self.settings.start_points,
+                self.model.region.extent,
+                self.generator,
+            )
+        )
         self.gradient_sizes = self.model.grid.points.new_zeros(len(self.model.grid.points))
 
     def observe(self) -> None:
@@ -76,8 +86,10 @@ class Upkeep:
         settings, model = self.settings, self.model
         budget = settings.start_points * (settings.max_points / settings.start_points) ** self.schedule.refinement(step)
         area = float(model.surface().mesh.area_normals().norm(dim=-1).sum())
-        side = max(math.sqrt(_POINTS_PER_CELL * area / budget), _FINEST_CELL * float(model.local_pixel_width))
-        return band_lattice(model.solid_distance, model.region.extent, min(side, 0.1))
+        side = max(
+            math.sqrt(_POINTS_PER_CELL * area / (_EVEN_SHARE * budget)), _FINEST_CELL * float(model.local_pixel_width)
+        )
+        return band_lattice(model.solid_distance, model.region.extent, min(side, 0.1), round(budget))
 
     def _survivors(self, step: int) -> Tensor:
         """[N] the points that pruning leaves."""

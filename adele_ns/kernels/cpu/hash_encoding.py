@@ -7,13 +7,12 @@ the ones that touch the table do nothing else, so that many cache misses are in 
 from functools import cache
 
 import numpy as np
-import torch
 from numba import get_num_threads, prange
 from numpy import float32 as f32
 from numpy import uint32 as u32
 from torch import Tensor
 
-from adele_ns.kernels.cpu.jit import Array, array, inlined, serial, threaded
+from adele_ns.kernels.cpu.jit import Array, array, empty, inlined, serial, threaded
 from adele_ns.kernels.hash_encoding import FEATURES, PRIMES, HashLayout
 
 BLOCK = 256
@@ -83,7 +82,9 @@ def _forward_part(axes: Array, first: int, last: int, table: Array, levels: Arra
     pairs = np.empty(8 * BLOCK, np.uint64)
     values = pairs.view(f32)
     for level in range(len(levels)):
-        part = table[int(levels[level, 3]) :]
+        part = table[int(levels[level, 3]) : int(levels[level, 3] + levels[level, 2])]
+        if 32 * (last - first) > len(part):  # one pass in order fills the cache faster than misses at random
+            pairs[0] = part[::8].max()
         for start in range(first, last, BLOCK):
             count = min(BLOCK, last - start)
             _locate(axes, start, count, levels[level], entries, fractions)
@@ -153,15 +154,14 @@ def _levels(layout: HashLayout) -> Array:
 
 
 def forward(points: Tensor, table: Tensor, layout: HashLayout, with_jacobian: bool) -> tuple[Tensor, Tensor | None]:
-    features = table.new_empty(layout.width, len(points))
-    jacobian = table.new_empty(3 * with_jacobian, *features.shape)
+    features, jacobian = empty(layout.width, len(points)), empty(3 * with_jacobian, layout.width, len(points))
     pairs = array(table).reshape(-1).view(np.uint64)
     _forward(array(points.T), pairs, _levels(layout), features.numpy(), jacobian.numpy(), get_num_threads())
     return features, jacobian if with_jacobian else None
 
 
 def backward(points: Tensor, layout: HashLayout, d_features: Tensor, d_jacobian: Tensor | None) -> Tensor:
-    d_table = torch.empty(layout.entries, FEATURES, device=points.device)
+    d_table = empty(layout.entries, FEATURES)
     d_slopes = np.empty((0, 0, 0), f32) if d_jacobian is None else array(d_jacobian)
     _backward(array(points.T), _levels(layout), array(d_features), d_slopes, d_table.numpy(), get_num_threads())
     return d_table

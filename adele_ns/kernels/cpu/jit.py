@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numba import njit
 from torch import Tensor
 
@@ -21,3 +22,8 @@ Array = np.ndarray
 def array(tensor: Tensor, dtype: type = np.float32) -> Array:
     """A tensor as a C-ordered array of one type, so that each kernel compiles once. Copies only if it must."""
     return np.ascontiguousarray(tensor.detach().numpy(), dtype)
+
+
+def empty(*shape: int, dtype: type = np.float32) -> Tensor:
+    """Room for a kernel's output. NumPy asks for huge pages, which halves the time of kernels that fill large arrays."""
+    return torch.from_numpy(np.empty(shape, dtype))

@@ -8,7 +8,7 @@ from numpy import uint32 as u32
 from torch import Tensor
 
 from adele_ns.geometry.mesh import Mesh
-from adele_ns.kernels.cpu.jit import Array, array, exact, inlined, serial, threaded
+from adele_ns.kernels.cpu.jit import Array, array, empty, exact, inlined, serial, threaded
 from adele_ns.kernels.raster import Outline
 
 Vector = tuple[float, float, float]
@@ -92,8 +92,7 @@ def _rasterise(vertices: Array, faces: Array, projections: Array, ids: Array, de
 
 
 def rasterise(mesh: Mesh, projections: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    depths = projections.new_empty(len(projections), height, width, dtype=torch.float32)
-    ids = torch.empty_like(depths, dtype=torch.int32)
+    depths, ids = empty(len(projections), height, width), empty(len(projections), height, width, dtype=np.int32)
     _rasterise(array(mesh.vertices), array(mesh.faces, np.int32), array(projections), ids.numpy(), depths.numpy())
     return ids, depths
 
