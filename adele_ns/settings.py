@@ -28,15 +28,15 @@ class HashGridSettings:
 class FieldSettings:
     """The networks."""
 
-    shape_grid: HashGridSettings = field(default_factory=lambda: HashGridSettings(falloff=1.0))
+    shape_grid: HashGridSettings = field(default_factory=lambda: HashGridSettings(cell_pixels=1.5, falloff=1.0))
     """The encoding of the signed distance."""
     shape_width: int = 32
     """Hidden units of the distance network."""
     colour_grid: HashGridSettings | None = field(
-        default_factory=lambda: HashGridSettings(levels=6, log2_size=18, coarsest=24, cell_pixels=1.2)
+        default_factory=lambda: HashGridSettings(levels=8, log2_size=18, coarsest=24, cell_pixels=1.0)
     )
     """An encoding for appearance alone. Without it the distance network supplies the features."""
-    colour_width: int = 32
+    colour_width: int = 48
     """Hidden units per layer of the colour networks."""
     colour_layers: int = 2
     """Hidden layers of the colour networks."""
@@ -72,7 +72,7 @@ class MeshSettings:
     """Steps that share one extraction and rasterisation."""
     pixels: int | None = 4096
     """Pixels shaded in a step; None takes the views whole."""
-    max_offsets: int = 2
+    max_offsets: int = 3
     """Most colour samples along a pixel's ray; 1 turns depth-offset sampling off."""
     normal_gradient: float = 0.5
     """The share of their gradient that the triangles' normals pass on to the shape."""
@@ -110,11 +110,11 @@ class LossSettings:
     """Correlation of patches between views."""
     eikonal: float = 0.1
     """Keeps the field a distance."""
-    smoothness: float = 0.3
+    smoothness: float = 0.2
     """Change of the normal across the surface, sparing edges."""
     carving: float = 0.2
     """Keeps empty the space that the stereo start saw through."""
-    thickness: float = 1.0
+    thickness: float = 3.0
     """Keeps thin walls from wearing through."""
     fairness: float = 0.0
     """Favours equilateral triangles."""
@@ -138,7 +138,7 @@ class Settings:
     """The weights of the losses."""
     colour_rate: float = 0.01
     """Peak learning rate of the appearance."""
-    shape_rate: float = 0.004
+    shape_rate: float = 0.005
     """Peak learning rate of the signed distance's hash grid."""
     shape_network_rate: float = 0.0004
     """Peak learning rate of its network."""
@@ -176,7 +176,7 @@ _PAPER = Settings(
         samples_per_ray=1280,
         samples_per_step=256 * 1280,
     ),
-    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, max_offsets=3, normal_gradient=1.0),
+    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, normal_gradient=1.0),
     grid=GridSettings(
         refinement="gradient",
         start_points=250_000,
@@ -196,7 +196,9 @@ _PAPER = Settings(
 )
 
 PRESETS = {
-    "adele": Preset(4000, Settings()),
-    "adele-fast": Preset(1500, Settings()),
+    "adele": Preset(2000, Settings()),
+    "adele-fast": Preset(
+        700, Settings(grid=GridSettings(start_points=120_000, max_points=150_000, longest_interval=0.15))
+    ),
     "adele-paper": Preset(4500, _PAPER),
 }

@@ -1,5 +1,7 @@
 """Fusing silhouettes and depth maps into a solid, by letting the views vote on which voxels are empty."""
 
+import math
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -8,14 +10,14 @@ from torch.nn.functional import max_pool2d
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
-from adele_ns.priors.hull import visual_hull
+from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
 from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
 SKIN = 2.0
 """How far behind a matched surface a view votes for solid, in widths of a depth sample."""
 PRIOR = 0.3
-"""The vote for what is likely where no view decides."""
+"""The vote for what is likely where no view decides and there are no masks."""
 UNMATCHED = 0.35
 """The vote of a ray that is textured but found no match."""
 CAP = 3.0
@@ -25,6 +27,8 @@ _CHUNK = 2**17
 
 def _tally(maps: DepthMaps, points: Tensor) -> Tensor:
     """For points [3, N]: the net votes for empty, and the views that hide them, show glare there, and frame them."""
+    if points.shape[1] > _CHUNK:
+        return torch.cat([_tally(maps, part) for part in points.split(_CHUNK, 1)], 1)
     tally = points.new_zeros(4, points.shape[1])
     votes, hidden, glare, framed = tally
     for view, depths in enumerate(maps.depths):
@@ -60,33 +64,44 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor, exposed: 
     return votes
 
 
-def _emptiness(maps: DepthMaps, points: Tensor, masked: bool) -> Tensor:
-    votes, hidden, glare, framed = torch.cat([_tally(maps, part) for part in points.split(_CHUNK, 1)], 1)
-    if masked:  # what the silhouettes leave is solid until shown otherwise
-        return votes - PRIOR
-    # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
-    burnt = (glare >= 2) & (hidden + glare > 0.7 * framed) & (glare > 0.2 * framed)
-    votes = votes - 1.5 * burnt
-    prior = (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)
-    return votes + prior + _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.7 * framed)
-
-
-def fuse(views: Views, maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the voxels [3, X, Y, Z] are solid, and which the views saw through; both [X, Y, Z]."""
-    points, shape = centres.flatten(1), centres.shape[1:]
-    if views.has_masks:
-        kept, shares = visual_hull(views, points)
-        kept = kept[shares >= 0.2]
-    else:
-        kept = torch.arange(points.shape[1], device=points.device)
-    possible = torch.zeros_like(points[0], dtype=torch.bool).index_fill_(0, kept, True).view(shape).cpu().numpy()
-    votes = torch.zeros_like(points[0])
-    votes[kept] = _emptiness(maps, points[:, kept], views.has_masks).clamp(-CAP, CAP)
-    smoothed = ndimage.gaussian_filter(votes.view(shape).cpu().numpy(), 1.0)
-    labels, count = ndimage.label(possible & (smoothed < 0), np.ones((3, 3, 3)))
+def _main_pieces(solid: np.ndarray, share: float) -> np.ndarray:
+    """The connected pieces with at least that share of the largest's voxels, with their cavities filled."""
+    labels, count = ndimage.label(solid, np.ones((3, 3, 3)))
     if not count:
         raise AdeleError("No surface was found in the region. Check the poses, the masks and the region.")
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
-    least = (0.002 if views.has_masks else 0.02) * sizes.max()  # silhouettes vouch for small pieces
-    return ndimage.binary_fill_holes((sizes > least)[labels]), (smoothed > 0.25) | ~possible
+    return ndimage.binary_fill_holes((sizes > share * sizes.max())[labels])
+
+
+def _blurred(votes: Tensor) -> Tensor:
+    return torch.from_numpy(ndimage.gaussian_filter(votes.clamp(-CAP, CAP).cpu().numpy(), 1.0)).to(votes.device)
+
+
+def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
+    """What the silhouettes leave is solid until more than one view sees through it."""
+    kept, shares = visual_hull(views, centres.flatten(1))
+    hull = torch.zeros_like(centres[0], dtype=torch.bool)
+    hull.view(-1)[kept[shares >= 0.2]] = True
+    votes = _blurred(torch.zeros_like(centres[0]).masked_scatter(hull, _tally(maps, centres[:, hull])[0] - 0.9))
+    solid = hull & (votes < 0)
+    skin = solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
+    blur = math.ceil(1.3 * side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0])))
+    solid[hull & ~solid] = needed_by_silhouettes(views, centres[:, skin], centres[:, hull & ~solid], blur)
+    return _main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
+
+
+def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, Tensor]:
+    """Where no view decides, space is solid if many views have a surface in front of it."""
+    points = centres.flatten(1)
+    votes, hidden, glare, framed = _tally(maps, points)
+    # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
+    votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
+    votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.7 * framed)
+    votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
+    return _main_pieces((votes < 0).cpu().numpy(), 0.02), votes > 0.25
+
+
+def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
+    """Which of the voxels [3, X, Y, Z] of a given side are solid, and which the views saw through; both [X, Y, Z]."""
+    return _fuse_with_masks(views, maps, centres, side) if views.has_masks else _fuse_without_masks(maps, centres)

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d
 
 from adele_ns.geometry.views import Views
 from adele_ns.priors.stereo import MAX_VIEWS, spread_views
@@ -38,3 +38,19 @@ def visual_hull(views: Views, points: Tensor, blur: int = 1) -> tuple[Tensor, Te
     suspect = (alone > _SUSPECT * framed.sum()) & (alone > 10 * alone.median())
     alive = (objections == 0) | suspect[objector.long()]
     return kept[alive], frames[alive] / len(chosen)
+
+
+def needed_by_silhouettes(views: Views, solid: Tensor, carved: Tensor, blur: int) -> Tensor:
+    """[N] the carved points [3, N] that several silhouettes show where no solid point [3, M] is left to explain them.
+
+    Stereo sees straight through thin, dark parts. Pixels are taken in blocks of `blur`, wider than the points' spacing.
+    """
+    claims = torch.zeros_like(carved[0])
+    for view in spread_views(views.cameras, MAX_VIEWS).tolist():
+        camera = views.cameras[view : view + 1].shrunk(blur)
+        shown = avg_pool2d(((views.rgba[view, ..., 3] > 127) & views.usable[view])[None].float(), blur)[0] > 0.5
+        pixel, _, inside = look_up(torch.arange(shown.numel(), device=shown.device).view_as(shown), camera, solid)
+        shown.view(-1)[pixel[inside]] = False
+        unexplained, _, inside = look_up(shown, camera, carved)
+        claims += unexplained & inside
+    return claims >= 3

@@ -62,7 +62,7 @@ def start_from_stereo(field: SurfaceField, views: Views, extent: Tensor, generat
     )
     finest = 8 * float(extent.prod()) / (1.5 * views.cameras.pixel_width(focus)) ** 3
     centres, side = voxel_centres(extent, int(min(VOXELS, finest)))
-    solid, seen_through = fuse(views, maps, centres)
+    solid, seen_through = fuse(views, maps, centres, side)
     distance = torch.from_numpy(signed_distance(solid)).to(extent.device) * side
     distil(field, distance, centres, side, generator)
-    return side, torch.from_numpy(seen_through).to(extent.device) & (distance > 0.7 * side)
+    return side, seen_through & (distance > 0.7 * side)

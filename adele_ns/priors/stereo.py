@@ -23,7 +23,7 @@ STRIDE = 2
 """Shrunk pixels between depth samples."""
 ROUNDS = 6
 LEAST_SCORE = 0.5
-_LIKENESS = 20.0  # grey levels from a patch's middle at which a sample's weight falls to 1 / e
+_LIKENESS = 30.0  # grey levels from a patch's middle at which a sample's weight falls to 1 / e
 _LEAST_GRAIN = 2.5  # median second difference, in grey levels, of a patch that counts as textured
 _VIEWS_AT_ONCE = 8
 
@@ -159,7 +159,7 @@ def estimate_depths(
         indices = cut(images, view, centres, offsets)
         values = take(images, indices).float()
         middle = values[offsets.abs().amax(1) < 1].mean(0)
-        weights = falloff * take(solid, indices) * (-(values - middle).abs() / _LIKENESS).exp()
+        weights = falloff * take(solid, indices) * (-((values - middle) / _LIKENESS).square().clamp(max=30)).exp()
         weights, template = weighted_template(values, weights)
         rows = values.view(SIDE, SIDE, -1)
         grain = torch.cat([rows.diff(2, 0).flatten(0, 1), rows.diff(2, 1).flatten(0, 1)]).abs().median(0).values

@@ -63,6 +63,9 @@ class MeshBranch:
         surface = self.model.surface()
         if not len(surface.owners):
             raise AdeleError("The surface vanished during training. Check the poses, the masks and the region.")
+        if self.correlation and not self.correlation.depths[0].any():  # the first time
+            for chosen in torch.arange(len(self.views), device=self.queue.device).split(self.settings.views):
+                self.correlation.remember(Raster(self.model, surface, self.views, chosen))
         raster = Raster(self.model, surface, self.views, self._next_views())
         pixels, steps = self.settings.pixels, self.settings.steps_per_mesh
         interior, covered = raster.interior(pixels, steps, self.generator)
