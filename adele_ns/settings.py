@@ -1,4 +1,4 @@
-"""Every setting of a reconstruction, and the presets. Moments are fractions of the run, so all scale with its length."""
+"""Every setting of a reconstruction, and the presets. Moments are fractions of the run, whatever its length."""
 
 from __future__ import annotations
 
@@ -104,11 +104,13 @@ class LossSettings:
 
     colour: float = 10.0
     """Absolute colour error."""
+    outline: float = 25.0
+    """Absolute colour error on the mesh's outlines, which moves them."""
     silhouette: float = 10.0
     """Squared error of the silhouette, where there are masks."""
-    patches: float = 2.0
+    patches: float = 3.0
     """Correlation of patches between views."""
-    eikonal: float = 0.1
+    eikonal: float = 0.05
     """Keeps the field a distance."""
     smoothness: float = 0.2
     """Change of the normal across the surface, sparing edges."""
@@ -186,7 +188,9 @@ _PAPER = Settings(
         longest_interval=100 / 4500,
         rate=1e-4,
     ),
-    losses=LossSettings(silhouette=1.0, patches=0.0, smoothness=0.0, carving=0.0, thickness=0.0),
+    losses=LossSettings(
+        outline=10.0, silhouette=1.0, eikonal=0.1, patches=0.0, smoothness=0.0, carving=0.0, thickness=0.0
+    ),
     shape_rate=0.01,
     shape_network_rate=0.01,
     warm_up=500 / 4500,

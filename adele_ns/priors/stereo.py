@@ -16,7 +16,7 @@ from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
 
 MAX_VIEWS = 64
-SOURCES = 6
+SOURCES = 8
 SIDE = 6
 """Of a patch, in pixels of the shrunk photos."""
 STRIDE = 2
@@ -24,7 +24,7 @@ STRIDE = 2
 ROUNDS = 6
 LEAST_SCORE = 0.5
 _LIKENESS = 30.0  # grey levels from a patch's middle at which a sample's weight falls to 1 / e
-_LEAST_GRAIN = 2.5  # median second difference, in grey levels, of a patch that counts as textured
+_LEAST_GRAIN = 1.5  # median second difference, in grey levels, of a patch that counts as textured
 _VIEWS_AT_ONCE = 8
 
 

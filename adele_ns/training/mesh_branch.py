@@ -152,7 +152,7 @@ class MeshBranch:
         alpha = samples.rgba[:, 3]
         photo = samples.rgba[:, :3] + (1 - alpha[:, None]) * samples.far
         errors = losses.colour_errors(torch.lerp(samples.far, samples.near, covered[:, None]), photo)
-        terms = {"outline": self.weights.colour * share * errors.mean()}
+        terms = {"outline": self.weights.outline * share * errors.mean()}
         if self.views.has_masks:
             terms["silhouette"] = (
                 self.weights.silhouette * share * ((covered - alpha).square() * ~samples.backed).mean()

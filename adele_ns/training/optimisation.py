@@ -96,7 +96,7 @@ class Optimisation:
 
     def _losses(self, index: int) -> dict[str, Tensor]:
         share = self.schedule.volume_weight(index)
-        terms = {}
+        terms: dict[str, Tensor] = {}
         if share > 0:
             with self._timed("volumetric"):
                 terms |= {f"volume_{name}": share * term for name, term in self.volume.losses(index).items()}

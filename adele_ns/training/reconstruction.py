@@ -48,7 +48,7 @@ class Reconstruction(nn.Module):
         self.changed()
 
     def place(self, region: Region, pixel_width: float, photos: int, has_masks: bool) -> None:
-        """Size everything to a capture, and start as a sphere. The random weights come from torch's global state."""
+        """Size everything to a capture, and start as a sphere. The random weights come from torch's global generator."""
         self.centre, self.axes, self.half_sides = region.centre, region.axes, region.half_sides
         self.local_pixel_width.copy_(pixel_width / region.scale)
         self.has_masks.fill_(has_masks)
@@ -66,17 +66,17 @@ class Reconstruction(nn.Module):
             if isinstance(module, HashGrid):
                 module.allocate(pixel_width)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        if prefix + "local_pixel_width" in state:
-            self._allocate_tables(float(state[prefix + "local_pixel_width"]))
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if prefix + "local_pixel_width" in state_dict:
+            self._allocate_tables(float(state_dict[prefix + "local_pixel_width"]))
             for name, tensor in (
                 ("log_gains", self.log_gains),
                 ("grid.points", self.grid.points),
                 ("grid.tets", self.grid.tets),
             ):
-                tensor.data = tensor.new_empty(state[prefix + name].shape)
+                tensor.data = tensor.new_empty(state_dict[prefix + name].shape)
             self.changed()
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def changed(self) -> None:
         """Forget what was derived from the parameters."""
@@ -100,7 +100,7 @@ class Reconstruction(nn.Module):
         return self.bounded(points, self.field.sweep(points))
 
     def exposures(self, photos: Tensor) -> Tensor:
-        """[N, 3] what to multiply colours by to match photos [N]. The field's own colours are those of the mean photo."""
+        """[N, 3] the gains that turn the field's colours, which are the mean photo's, into those of photos [N]."""
         return (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, photos)
 
     @torch.no_grad()

@@ -25,5 +25,5 @@ def array(tensor: Tensor, dtype: type = np.float32) -> Array:
 
 
 def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """Room for a kernel's output. NumPy asks for huge pages, which halves the time of kernels that fill large arrays."""
+    """Room for a kernel's output. NumPy asks for huge pages, which makes filling large arrays twice as fast."""
     return torch.from_numpy(np.empty(shape, dtype))

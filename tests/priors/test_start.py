@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from adele_ns.errors import AdeleError
+from adele_ns.geometry.region import box_distance, voxel_values
+from adele_ns.kernels.raster import rasterise
+from adele_ns.priors.fusion import fuse
+from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
+from adele_ns.priors.region import find_region
+from adele_ns.priors.stereo import estimate_depths
+from adele_ns.priors.voxels import voxel_centres
+
+ORIGIN, EXTENT = torch.zeros(3), torch.full((3,), 0.8)
+IN_THE_DENT, IN_THE_SOLID, OUTSIDE = [0, 0, 0.33], [0, 0, -0.1], [0.6, 0.6, 0]
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["masks", "no masks"])
+def views(request, shapes):
+    return shapes.views(shapes.cup, count=32, masks=request.param)
+
+
+@pytest.fixture(scope="module")
+def maps(views):
+    return estimate_depths(
+        views, ORIGIN, EXTENT if views.has_masks else None, 100_000, torch.Generator().manual_seed(0)
+    )
+
+
+def test_stereo_finds_most_depths_within_a_pixel(shapes, maps):
+    true = rasterise(shapes.mesh(shapes.cup), maps.cameras)[1]
+    close = (maps.depths - true).abs() < 3 / (1.8 * 96)
+    assert close.sum() / true.isfinite().sum() > 0.6
+
+
+def test_fusion_empties_a_dent_that_no_silhouette_shows(views, maps):
+    centres, side = voxel_centres(EXTENT, 48**3)
+    solid, seen_through = fuse(views, maps, centres, side)
+    places = torch.tensor([IN_THE_DENT, IN_THE_SOLID, OUTSIDE])
+    assert voxel_values(torch.from_numpy(solid), EXTENT, places).tolist() == [False, True, False]
+    assert voxel_values(seen_through, EXTENT, places[:2]).tolist() == [True, False]
+
+
+def test_the_region_fits_a_subject_far_from_the_origin_and_of_any_size(shapes, views):
+    shift = torch.tensor([300.0, -80, 40])
+    region = find_region(replace(views, cameras=replace(views.cameras, eyes=views.cameras.eyes * 50 + shift)))
+    vertices = shapes.mesh(shapes.cup).vertices * 50 + shift
+    assert box_distance(region.to_local(vertices), region.extent).max() < 0
+    assert region.scale < 1.4 * 0.6 * 50
+
+
+def test_cameras_that_look_away_from_each_other_are_refused(views):
+    outward = replace(views.cameras, rotations=views.cameras.rotations * torch.tensor([1, -1, -1]))
+    with pytest.raises(AdeleError, match="share no view"):
+        find_region(replace(views, cameras=outward))
+
+
+def test_one_wrong_silhouette_does_not_bite_into_the_hull(shapes):
+    views, points = shapes.views(shapes.ball), voxel_centres(EXTENT, 32**3)[0].flatten(1)
+    whole = len(visual_hull(views, points)[0])
+    views.rgba[5, :, :48, 3] = 0
+    assert len(visual_hull(views, points)[0]) == pytest.approx(whole, rel=0.02)
+
+
+def test_silhouettes_claim_a_carved_part_but_not_a_hollow(shapes):
+    def rod(points):
+        return torch.hypot(points[:, 1], points[:, 2]).sub(0.05).maximum((points[:, 0] - 0.5).abs() - 0.25)
+
+    views = shapes.views(lambda points: shapes.ball(points, 0.4).minimum(rod(points)))
+    points = voxel_centres(EXTENT, 64**3)[0].flatten(1)
+    solid, carved = points[:, shapes.ball(points.T, 0.4) < 0], torch.tensor([[0.65, 0, 0], [0, 0, 0.3]]).T
+    assert needed_by_silhouettes(views, solid, carved, 2).tolist() == [True, False]
