@@ -18,7 +18,7 @@ from adele_ns.data.split import hold_out_every
 from adele_ns.errors import AdeleError
 
 FEWEST_PHOTOS = 3
-MOST_PHOTOS = 5000
+MOST_PHOTOS = 2000
 
 
 def read_capture(data: Path, options: ParsingOptions) -> Capture:

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 TOLERANCE_PIXELS = 0.02
 """Triangles are merged for as long as the surface moves by less than this."""
 SPECK_PIXELS = 12.0
-"""A body with less volume than a cube of this side is a speck, unless it holds SPECK_SHARE of the largest's."""
-SPECK_SHARE = 0.02
+"""A body with less volume than a cube of this side is a speck, within the limits below."""
+SPECK_SHARES = (0.002, 0.02)
+"""Of the largest body's volume: a body under the first is always a speck, and one over the second never."""
 
 
 def finished_mesh(reconstruction: Reconstruction) -> Mesh:
@@ -34,7 +35,7 @@ def solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
     labels, volumes = _measure_bodies(mesh)
     if not (volumes > 0).any():
         raise AdeleError("The reconstruction has no surface. Check the poses and masks with `adele check`.")
-    kept = volumes >= min(speck_volume, SPECK_SHARE * volumes.max())
+    kept = volumes >= np.clip(speck_volume, *(share * volumes.max() for share in SPECK_SHARES))
     for body in np.flatnonzero(kept):
         for cavity in np.flatnonzero(volumes < -volumes[body]):
             point = mesh.vertices[mesh.faces[np.argmax(labels == body), 0]]

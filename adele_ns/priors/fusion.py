@@ -97,7 +97,7 @@ def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, T
     votes, hidden, glare, framed = _tally(maps, points)
     # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
     votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
-    votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.7 * framed)
+    votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.5 * framed)
     votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
     return _main_pieces((votes < 0).cpu().numpy(), 0.02), votes > 0.25
 

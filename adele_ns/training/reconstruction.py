@@ -48,7 +48,7 @@ class Reconstruction(nn.Module):
         self.changed()
 
     def place(self, region: Region, pixel_width: float, photos: int, has_masks: bool) -> None:
-        """Size everything to a capture, and start as a sphere. The random weights come from torch's global generator."""
+        """Size everything to a capture, and start as a sphere. Random weights come from torch's global generator."""
         self.centre, self.axes, self.half_sides = region.centre, region.axes, region.half_sides
         self.local_pixel_width.copy_(pixel_width / region.scale)
         self.has_masks.fill_(has_masks)

@@ -16,6 +16,7 @@ from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise, trace_outline
 from adele_ns.training.reconstruction import Reconstruction
 
+_WALL = 8  # pixels from the region's walls within which an outline is taken for its cut
 _MIDDLE = 0.2  # the spread of the favoured pixels, in mean sides of the photo
 
 Self = TypeVar("Self", bound="Samples")
@@ -112,10 +113,6 @@ class Raster:
         colours = field.colour(field.features(samples.anchors), samples.directions, self.normals(samples))
         return colours * self.model.exposures(samples.views)
 
-    def on_walls(self, samples: Samples) -> Tensor:
-        """[N] whether samples lie where the region cuts the solid, which is no surface of the scene."""
-        return box_distance(samples.anchors, self.model.region.extent) > -2 * self.model.local_pixel_width
-
     def interior(self, count: int | None, steps: int, generator: Generator) -> tuple[Samples, int]:
         """Covered pixels for each of the steps in turn, and how many there are to draw from."""
         covered = (self.faces >= 0) & self.usable
@@ -151,9 +148,17 @@ class Raster:
         samples = self._samples(view, pixels, depths, faces, photo)
 
         backed = self.faces.flatten()[outer] >= 0
+        near = self._colours(inner)
         if self.views.has_masks:
             far = torch.rand(len(view), 3, generator=generator, device=view.device)
-        else:  # the photo itself, one pixel further out, shows best what is behind
-            far = self._places((2 * outer - inner).clamp(0, self.faces.numel() - 1))[2][:, :3]
+        else:
+            # Only the photo knows what is behind. Reading both sides from it keeps the pull unbiased. Where the
+            # region cuts the scene, equal sides make it zero.
+            within, beyond = (
+                self._places(at.clamp(0, self.faces.numel() - 1))[2][:, :3]
+                for at in (2 * inner - outer, 2 * outer - inner)
+            )
+            cut = box_distance(samples.anchors, self.model.region.extent) > -_WALL * self.model.local_pixel_width
+            near, far = torch.where(backed[:, None], near, within), torch.where(cut[:, None], within, beyond)
         far[backed] = self._colours(outer[backed])
-        return OutlineSamples(**vars(samples), near=self._colours(inner), far=far, backed=backed), len(usable)
+        return OutlineSamples(**vars(samples), near=near, far=far, backed=backed), len(usable)

@@ -25,7 +25,7 @@ def set_pose(change):
         (set_pose(np.transpose), "003.png.*transposed"),
         (lambda meta: meta.update(frames=meta["frames"][:2]), "gives 2 photos"),
         (lambda meta: meta.update(frames=[]), "gives 0 photos"),
-        (lambda meta: meta.update(frames=meta["frames"] * 626), "gives 5008 photos.*5000"),
+        (lambda meta: meta.update(frames=meta["frames"] * 251), "gives 2008 photos.*2000"),
         (lambda meta: meta.update(frames=meta["frames"][:1] * 4), "same place"),
         (lambda meta: meta.pop("frames"), "'frames' is missing"),
         (lambda meta: [meta.pop("fl_x"), meta.pop("fl_y")], "no focal length"),

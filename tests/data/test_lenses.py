@@ -92,7 +92,7 @@ def test_small_photos_keep_their_size(size):
 
 @pytest.mark.parametrize("on_gpu", [False, True])
 @pytest.mark.parametrize(
-    "sizes", [[(4896, 3264)] * 100, [(1920, 1080)] * 600, [(4000, 3000), (3000, 4000)] * 300, [(800, 600)] * 5000]
+    "sizes", [[(4896, 3264)] * 100, [(1920, 1080)] * 600, [(4000, 3000), (3000, 4000)] * 300, [(800, 600)] * 2000]
 )
 def test_large_captures_fit_the_budget_and_use_it(sizes, on_gpu):
     limit = automatic_limit(sizes, on_gpu)

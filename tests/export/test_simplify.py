@@ -59,6 +59,12 @@ def test_finishing_drops_cavities_their_contents_and_specks_but_not_a_second_obj
     assert sorted(body.extents.max() / 2 for body in bodies) == pytest.approx([0.16, 0.7], abs=0.005)
 
 
+def test_a_floater_that_is_large_in_pixels_but_tiny_beside_the_subject_is_dropped(shapes):
+    run = shapes.StandIn(shapes.joined(shapes.ball(), shapes.ball(0.06, (0, 1, 0))))
+    run.pixel_width = 0.001
+    assert shapes.solid(finished_mesh(run)).body_count == 1
+
+
 def test_finishing_follows_the_settings(shapes, ring):
     run = shapes.StandIn(ring)
     run.settings.max_faces = 300
