@@ -1,5 +1,6 @@
 """How the CPU kernels are compiled and fed."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -25,5 +26,7 @@ def array(tensor: Tensor, dtype: type = np.float32) -> Array:
 
 
 def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """Room for a kernel's output. NumPy asks for huge pages, which makes filling large arrays twice as fast."""
-    return torch.from_numpy(np.empty(shape, dtype))
+    """Room for a kernel's output. Page faults cost as much as the kernels, unless they are few and in one thread."""
+    room: Array = np.empty(shape, dtype)  # unlike torch, NumPy asks for huge pages
+    room.reshape(-1)[:: mmap.PAGESIZE // room.itemsize] = 0
+    return torch.from_numpy(room)
