@@ -64,13 +64,18 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor, exposed: 
     return votes
 
 
-def _main_pieces(solid: np.ndarray, share: float) -> np.ndarray:
-    """The connected pieces with at least that share of the largest's voxels, with their cavities filled."""
+def main_pieces(solid: np.ndarray, share: float) -> np.ndarray:
+    """The connected pieces with at least that share of the largest's voxels, with their cavities filled.
+
+    A lesser piece that reaches the region's walls is a scrap of the surroundings, or a guess where few cameras look.
+    """
     labels, count = ndimage.label(solid, np.ones((3, 3, 3)))
     if not count:
         raise AdeleError("No surface was found in the region. Check the poses, the masks and the region.")
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
+    at_walls = np.unique(np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)]))
+    sizes[at_walls] *= sizes[at_walls] > 0.2 * sizes.max()
     return ndimage.binary_fill_holes((sizes > share * sizes.max())[labels])
 
 
@@ -88,7 +93,7 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     skin = solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
     blur = math.ceil(1.3 * side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0])))
     solid[hull & ~solid] = needed_by_silhouettes(views, centres[:, skin], centres[:, hull & ~solid], blur)
-    return _main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
+    return main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
 
 
 def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, Tensor]:
@@ -99,7 +104,7 @@ def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, T
     votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
     votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.5 * framed)
     votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
-    return _main_pieces((votes < 0).cpu().numpy(), 0.02), votes > 0.25
+    return main_pieces((votes < 0).cpu().numpy(), 0.02), votes > 0.25
 
 
 def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:

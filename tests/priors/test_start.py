@@ -1,12 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.region import box_distance, voxel_values
 from adele_ns.kernels.raster import rasterise
-from adele_ns.priors.fusion import fuse
+from adele_ns.priors.fusion import fuse, main_pieces
 from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
 from adele_ns.priors.region import find_region
 from adele_ns.priors.stereo import estimate_depths
@@ -40,6 +41,12 @@ def test_fusion_empties_a_dent_that_no_silhouette_shows(views, maps):
     places = torch.tensor([IN_THE_DENT, IN_THE_SOLID, OUTSIDE])
     assert voxel_values(torch.from_numpy(solid), EXTENT, places).tolist() == [False, True, False]
     assert voxel_values(seen_through, EXTENT, places[:2]).tolist() == [True, False]
+
+
+def test_a_scrap_at_the_regions_wall_goes_but_a_second_object_stays():
+    table, second, scrap = np.zeros((3, 20, 20, 20), bool)
+    table[:, :, :3], second[5:10, 5:10, 6:11], scrap[:5, :5, -5:] = True, True, True
+    assert (main_pieces(table | second | scrap, 0.02) == table | second).all()
 
 
 def test_the_region_fits_a_subject_far_from_the_origin_and_of_any_size(shapes, views):
