@@ -1,3 +1,6 @@
+import os
+from dataclasses import dataclass, fields, is_dataclass, replace
+
 import pytest
 import torch
 
@@ -5,14 +8,73 @@ from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.grid import Grid, marching_tetrahedra
 from adele_ns.geometry.refinement import band_lattice
 from adele_ns.geometry.views import Views
-from adele_ns.kernels.backends import using
+from adele_ns.kernels.backends import BACKENDS, KERNELS, Backend, using
 from adele_ns.kernels.raster import rasterise
 
+CUDA = torch.cuda.is_available()
+if not CUDA:
+    os.environ["TRITON_INTERPRET"] = "1"  # read when triton and the kernels are imported
 
-@pytest.fixture(params=["reference", "cpu"])
+
+def moved(value, device):
+    """With every tensor inside on the device."""
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if is_dataclass(value):
+        return replace(value, **{field.name: moved(getattr(value, field.name), device) for field in fields(value)})
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(moved(part, device) for part in value)
+    return value
+
+
+class OnCuda:
+    """A kernel's module that takes and returns CPU tensors, so that one test serves every device."""
+
+    def __init__(self, module):
+        self.module = module
+
+    def __getattr__(self, name):
+        return lambda *arguments: moved(getattr(self.module, name)(*moved(arguments, "cuda")), "cpu")
+
+
+@dataclass(frozen=True, eq=False)
+class CudaBackend(Backend):
+    def module(self, kernel):
+        return OnCuda(super().module(kernel))
+
+
+def conformers():
+    """The back ends to test, by name. One that is installed but does not load stays in, and fails."""
+    found = {name: each for name, each in BACKENDS.items() if each.installed and (CUDA or not each.external)}
+    if CUDA:
+        found |= {name: CudaBackend(**vars(each)) for name, each in found.items() if each.device == "cuda"}
+        found["reference-cuda"] = CudaBackend("reference", "reference.{}", tuple(set(KERNELS) - {"delaunay"}), "cuda")
+    return found
+
+
+CONFORMERS = conformers()
+
+
+def pytest_report_header():
+    return f"back ends: {', '.join(CONFORMERS)}; {torch.cuda.get_device_name() if CUDA else 'Triton is interpreted'}"
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `backend` runs on each back end that has the kernels in its `kernel` mark, or else marching."""
+    if "backend" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("kernel") or pytest.mark.kernel("marching")
+        names = [name for name, each in CONFORMERS.items() if set(mark.args) <= set(each.kernels)]
+        metafunc.parametrize("backend", [name for name in names if name != mark.kwargs.get("but")], indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not CUDA:
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
 def backend(request):
-    """Runs a test once on each implementation of the kernels."""
-    with using(request.param):
+    with using(CONFORMERS[request.param]):
         yield request.param
 
 

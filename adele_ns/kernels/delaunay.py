@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from adele_ns.kernels.backends import implementation
+from adele_ns.kernels.backends import in_use
 
 HULL = 2.0
 """Half the side of the cube whose corners enclose every triangulation."""
@@ -23,6 +23,8 @@ def delaunay(points: Tensor) -> Tensor:
     The points [N, 3] are `hull_corners` and then any strictly inside them. Of points that coincide after rounding,
     one is used.
     """
-    lattice = ((points.detach().cpu().double() / HULL + 1) * (STEPS / 2)).round().long()
+    lattice = ((points.detach().double() / HULL + 1) * (STEPS / 2)).round().long()
     lattice[8:].clamp_(1, STEPS - 1)
-    return implementation("delaunay", lattice.device).triangulate(lattice).to(points.device)
+    backend = in_use("delaunay", points.device)
+    lattice = lattice if backend.device == lattice.device.type else lattice.cpu()
+    return backend.module("delaunay").triangulate(lattice).to(points.device)

@@ -4,6 +4,8 @@ import torch
 from adele_ns.kernels.backends import using
 from adele_ns.kernels.hash_encoding import HashLayout, encode, encode_with_jacobian
 
+pytestmark = pytest.mark.kernel("hash_encoding")
+
 LAYOUT = HashLayout.geometric(5, 10, 4, 64)  # two dense levels, three hashed
 
 
@@ -31,7 +33,7 @@ def test_nodes_read_their_own_entries(backend):
 
 
 @pytest.mark.parametrize("count", [0, 1, 255, 1500])
-@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
+@pytest.mark.kernel("hash_encoding", but="reference")
 def test_forward_and_backward_match_the_reference(backend, count):
     points, table = inputs(count)
     points[:3] = torch.tensor([[1.0, 1, 1], [0, 0, 0], [-0.5, 0.3, 7]])[:count]

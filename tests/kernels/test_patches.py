@@ -7,6 +7,8 @@ from adele_ns.geometry.patches import cut, square_offsets, take, weighted_templa
 from adele_ns.kernels.backends import using
 from adele_ns.kernels.patches import Patches, correlate
 
+pytestmark = pytest.mark.kernel("patches")
+
 
 def sideways_pair(count=100):
     """The second image is the first, moved by the 6 pixels of an inverse depth of 0.5."""
@@ -39,7 +41,7 @@ def test_missing_sources_and_patches_that_leave_the_image_score_minus_one(backen
     assert not planes.grad.any()
 
 
-@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
+@pytest.mark.kernel("patches", but="reference")
 def test_forward_and_backward_match_the_reference(backend):
     torch.manual_seed(0)
     patches = sideways_pair(150)

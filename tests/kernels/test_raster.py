@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,7 +7,9 @@ import torch
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.kernels.backends import using
-from adele_ns.kernels.raster import rasterise, trace_outline
+from adele_ns.kernels.raster import Outline, rasterise, trace_outline
+
+pytestmark = pytest.mark.kernel("raster")
 
 CAMERA = Pinholes(torch.tensor([[8.0, 8, 4, 3]]), torch.eye(3)[None], torch.zeros(1, 3), torch.tensor([[8, 6]]))
 
@@ -75,17 +78,56 @@ def test_outlines_lie_at_their_fractions_also_where_the_mesh_hides_itself(backen
     assert outline.depth.tolist() == pytest.approx([1] * 12)
 
 
-@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
-def test_matches_the_reference_on_triangles_smaller_than_pixels(backend, shapes):
-    mesh, cameras = shapes.mesh(shapes.cup), shapes.cameras(3, size=48)
+def assert_matches_the_reference(mesh, cameras, least_outline):
     face, depth = rasterise(mesh, cameras)
     outline = trace_outline(mesh, cameras, depth)
     with using("reference"):
         true_face, true_depth = rasterise(mesh, cameras)
         true_outline = trace_outline(mesh, cameras, depth)
+    assert (face.dtype, depth.dtype) == (torch.int32, torch.float32)
     assert (face != true_face).float().mean() < 1e-3
     torch.testing.assert_close(depth, true_depth, rtol=1e-4, atol=0)
-    assert len(outline.inner) > 300
-    orders = [(each.inner * face.numel() + each.outer).argsort() for each in (outline, true_outline)]
-    for ours, theirs in zip(outline[:4], true_outline[:4], strict=True):
-        torch.testing.assert_close(ours[orders[0]], theirs[orders[1]], rtol=0, atol=2e-3)
+    assert len(outline.inner) > least_outline
+    ours, theirs = (
+        Outline(*(part[(each.inner * face.numel() + each.outer).argsort()] for part in each))
+        for each in (outline, true_outline)
+    )
+    torch.testing.assert_close(ours[:3], theirs[:3], rtol=0, atol=2e-3)
+    torch.testing.assert_close(ours.depth, theirs.depth, rtol=5e-4, atol=0)
+    assert (ours.face != theirs.face).float().mean() < 0.02
+
+
+def octahedron(radius):
+    faces = torch.tensor([[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]])
+    return Mesh(torch.cat([torch.eye(3), -torch.eye(3)]) * radius, faces)
+
+
+@pytest.fixture(scope="module")
+def cup(shapes):
+    return shapes.mesh(shapes.cup)
+
+
+@pytest.mark.kernel("raster", but="reference")
+class TestAgainstTheReference:
+    def test_triangles_smaller_than_pixels(self, backend, shapes, cup):
+        assert_matches_the_reference(cup, shapes.cameras(3, size=48), 300)
+
+    def test_triangles_that_fill_the_image_behind_small_ones(self, backend, shapes):
+        room = Mesh(octahedron(7.3).vertices, octahedron(7.3).faces.flip(1))  # around the cameras
+        mesh = joined(joined(room, octahedron(0.7)), shapes.mesh(shapes.ball, 0.2))
+        cameras = replace(shapes.cameras(2, size=300), sizes=torch.tensor([[301, 203]] * 2))
+        assert (rasterise(mesh, cameras)[0] >= 0).all()
+        assert_matches_the_reference(mesh, cameras, 500)
+
+    def test_many_views(self, backend, shapes):
+        assert_matches_the_reference(octahedron(0.7), shapes.cameras(70, size=13), 1000)
+
+    @pytest.mark.parametrize("scale", [1e-4, 1e4])
+    def test_any_unit_of_length(self, backend, shapes, scale):
+        mesh = joined(octahedron(0.7 * scale), octahedron(0.69 * scale))
+        assert_matches_the_reference(mesh, shapes.cameras(2, size=21, reach=3 * scale), 40)
+
+    @pytest.mark.gpu
+    def test_an_image_of_several_megapixels(self, backend, shapes):
+        cameras = replace(shapes.cameras(1, size=2500), sizes=torch.tensor([[2501, 2203]]))
+        assert_matches_the_reference(octahedron(0.7), cameras, 5000)
