@@ -20,16 +20,14 @@ TURN = Rotation.from_rotvec([0.5, -0.3, 0.8]).as_matrix()
 """From the teapot's frame to the scene's: real captures are never centred, upright or of unit size."""
 
 
-def write_scene(
-    folder: Path, views: int = 36, size: tuple[int, int] = (320, 240), test_views: int = 4, seed: int = 0
-) -> Path:
+def write_scene(folder: Path, views: int = 36, size: tuple[int, int] = (320, 240), test_views: int = 4) -> Path:
     """Write transforms.json, images/ (RGBA, `size` is width and height) and truth/ into `folder`, and return it.
 
-    There are `views` training photos, then `test_views` held-out ones. `seed` varies the glaze and the cameras' aim.
+    There are `views` training photos, then `test_views` held-out ones.
     """
     focal = 1.4 * min(size[0], 4 / 3 * size[1])
     mesh = teapot(cell=float(np.clip(2 * DISTANCE / focal, 0.008, 0.03)))
-    studio, random = Studio(mesh, seed), np.random.default_rng(seed)
+    studio, random = Studio(mesh), np.random.default_rng(0)
     placement = np.eye(4)
     placement[:3, :3], placement[:3, 3] = SCALE * TURN, CENTRE
     (folder / "images").mkdir(parents=True, exist_ok=True)

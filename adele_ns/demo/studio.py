@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import open3d as o3d
 import trimesh
 from trimesh import unitize
+
+from adele_ns.evaluation.tracer import Tracer, interpolate
 
 SAMPLES = 3
 """Rays per pixel side."""
@@ -24,14 +25,12 @@ def spiral(count: int, lowest: float = -1.0, highest: float = 1.0) -> np.ndarray
 class Studio:
     """A mesh of about unit radius under a sky and three lamps, with shadows and highlights."""
 
-    def __init__(self, mesh: trimesh.Trimesh, seed: int) -> None:
-        self.mesh = mesh
-        self.tracer = o3d.t.geometry.RaycastingScene()
-        self.tracer.add_triangles(np.array(mesh.vertices, np.float32), np.array(mesh.faces, np.uint32))
+    def __init__(self, mesh: trimesh.Trimesh) -> None:
+        self.mesh, self.tracer = mesh, Tracer(mesh)
         lamps, sky = self._exposure(LAMPS), self._exposure(spiral(32)).mean(-1, keepdims=True)
         light = lamps @ LAMP_COLOURS + 1.5 * sky
-        self.corners = np.hstack([mesh.vertex_normals, light, lamps]).astype(np.float32)[mesh.faces]
-        random = np.random.default_rng(seed)
+        self.attributes = np.hstack([mesh.vertices, mesh.vertex_normals, light, lamps], dtype=np.float32)
+        random = np.random.default_rng(0)
         frequencies = np.geomspace(5, 130, 40)
         self.waves = (unitize(random.normal(size=(40, 3))) * frequencies[:, None]).astype(np.float32)
         self.phases = random.uniform(0, 2 * np.pi, 40).astype(np.float32)
@@ -56,33 +55,25 @@ class Studio:
         image[top:bottom, left:right, 3] = pixels[..., 3] / SAMPLES**2
         return (255 * image).round().astype(np.uint8)
 
-    def _cast(self, origins: np.ndarray, directions: np.ndarray) -> dict[str, np.ndarray]:
-        rays = np.concatenate(np.broadcast_arrays(origins, directions), -1, dtype=np.float32)
-        return {name: value.numpy() for name, value in self.tracer.cast_rays(o3d.core.Tensor.from_numpy(rays)).items()}
-
     def _exposure(self, directions: np.ndarray) -> np.ndarray:
         """[N, D] each vertex's cosine to each direction, or zero in shadow."""
         normals = self.mesh.vertex_normals
         cosines = np.maximum(normals @ directions.T, 0)
         vertex, direction = cosines.nonzero()
-        blocked = self._cast((self.mesh.vertices + 0.01 * normals)[vertex], directions[direction])["t_hit"]
-        cosines[vertex, direction] *= np.isinf(blocked)
+        blocked = self.tracer.cast((self.mesh.vertices + 0.01 * normals)[vertex], directions[direction])[0]
+        cosines[vertex, direction] *= ~blocked
         return cosines
 
     def _trace(self, eye: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """[..., 4] linear colour and coverage."""
-        hits = self._cast(eye, directions)
-        hit = np.isfinite(hits["t_hit"])
-        rays, uv = directions[hit], hits["primitive_uvs"][hit]
-        weights = np.column_stack([1 - uv[:, 0] - uv[:, 1], uv])
-        values = np.einsum("nk,nkc->nc", weights, self.corners[hits["primitive_ids"][hit]])
-        normals, light, lamps = np.split(values, 3, -1)
-        normals = normals / np.linalg.norm(normals, axis=-1, keepdims=True)
+        hit, faces, weights = self.tracer.cast(eye, directions)
+        points, normals, light, lamps = np.split(interpolate(self.attributes, self.mesh.faces[faces], weights), 4, -1)
+        rays, normals = directions[hit], normals / np.linalg.norm(normals, axis=-1, keepdims=True)
         mirrored = rays - 2 * np.einsum("nc,nc->n", rays, normals)[:, None] * normals
         closeness = mirrored @ LAMPS.T / np.linalg.norm(rays, axis=-1, keepdims=True)
         highlights = 0.7 * (lamps * np.exp(30 * (closeness - 1))) @ LAMP_COLOURS
         samples = np.zeros((*hit.shape, 4), np.float32)
-        colours = self._glaze(eye + rays * hits["t_hit"][hit, None]) * light + highlights
+        colours = self._glaze(points) * light + highlights
         samples[hit] = np.column_stack([colours, np.ones(len(colours), np.float32)])
         return samples
 

@@ -28,7 +28,7 @@ class Benchmark:
     scenes: tyro.conf.Positional[tuple[Path, ...]] = ()
     """Capture folders. One with truth/mesh.ply is scored against it. With none, only the kernels are timed."""
     presets: tuple[str, ...] = ("adele",)
-    """Each is run on every scene."""
+    """Methods of ns-train: adele, adele-fast, adele-paper or adele-scene. Each is run on every scene."""
     seeds: tuple[int, ...] = (42,)
     """Each is run with every preset."""
     flags: str = ""
@@ -44,20 +44,23 @@ class Benchmark:
         flags = self._checked_flags()
         folder = new_folder(self.output_dir)
         runs: list[dict[str, Any]] = []
-        results = {"machine": platform.platform(), "cpus": os.cpu_count(), "flags": flags, "runs": runs}
+        results: dict[str, Any] = {"machine": platform.platform(), "cpus": os.cpu_count(), "flags": flags, "runs": runs}
         for scene, preset, seed in product(self.scenes, self.presets, self.seeds):
             name = scene.resolve().name
             print(f"Training {preset} on {name} with seed {seed}", file=sys.stderr)
             runs.append({"scene": name, "data": str(scene.absolute()), "preset": preset, "seed": seed})
             _measure(runs[-1], folder / f"{len(runs)}-{name}", flags)
-            (folder / "results.json").write_text(json.dumps(results, indent=1))
+            _save(results, folder)
+        results["gpu"] = _gpu_name()
+        _save(results, folder)
+        print(f"Machine: {results['cpus']} CPUs, {results['gpu'] or 'no GPU'}", end="\n\n")
         if runs:
             print(run_table(runs), end="\n\n", flush=True)
         if self.kernels:
             from adele_ns.evaluation.kernel_timing import time_hash_encoding, time_triangulation
 
             timings = [asdict(timer(self.kernel_points)) for timer in (time_hash_encoding, time_triangulation)]
-            (folder / "results.json").write_text(json.dumps(results | {"kernels": timings}, indent=1))
+            _save(results | {"kernels": timings}, folder)
             print(kernel_table(timings), end="\n\n")
         print(f"Figures: {folder / 'results.json'}")
         if failures := [f"{run['scene']}: {run['failure']}" for run in runs if "failure" in run]:
@@ -77,6 +80,17 @@ class Benchmark:
             return shlex.split(self.flags)
         except ValueError as error:
             raise AdeleError(f"Cannot split --flags: {error}.") from error
+
+
+def _save(results: dict[str, Any], folder: Path) -> None:
+    (folder / "results.json").write_text(json.dumps(results, indent=1))
+
+
+def _gpu_name() -> str | None:
+    """Ask only after the runs: importing torch would raise their peak memory."""
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
 def _measure(run: dict[str, Any], folder: Path, flags: list[str]) -> None:

@@ -34,7 +34,7 @@ class Evaluate:
     load_config: Path | None = None
     """A run's config.yml. It adds PSNR and SSIM, and stands in for --data."""
     output_dir: Path | None = None
-    """Where MESH-evaluation.json and MESH-error.png go. By default, beside the mesh."""
+    """Where MESH.evaluation.json and MESH.error.png go. By default, beside the mesh."""
 
     def main(self) -> None:
         with redirect_stdout(sys.stderr):  # standard output carries the JSON alone
@@ -48,11 +48,11 @@ class Evaluate:
         from adele_ns.evaluation.report import report
 
         folder = self.output_dir or self.mesh.parent
-        picture = folder / f"{self.mesh.stem}-error.png"
+        picture = folder / f"{self.mesh.name}.error.png"
         figures = report(self.mesh, self.data, self.truth, self.protocol, self.threshold, self.load_config, picture)
         figures = {name: _for_json(value) for name, value in figures.items()}
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{self.mesh.stem}-evaluation.json").write_text(json.dumps(figures, indent=1))
+        (folder / f"{self.mesh.name}.evaluation.json").write_text(json.dumps(figures, indent=1))
         return figures
 
 

@@ -11,9 +11,10 @@ from scipy.io import loadmat
 
 from adele_ns.data.files import reading
 from adele_ns.errors import AdeleError
+from adele_ns.evaluation.clouds import cloud_distances, lattice_points, thinned
 from adele_ns.evaluation.comparison import Comparison, Side
-from adele_ns.evaluation.sampling import lattice_points, thinned
-from adele_ns.evaluation.surface import Tracer, cloud_distances, read_mesh, read_surface
+from adele_ns.evaluation.surface import read_mesh, read_surface
+from adele_ns.evaluation.tracer import Tracer
 from adele_ns.evaluation.visibility import seen
 from adele_ns.geometry.cameras import Pinholes
 

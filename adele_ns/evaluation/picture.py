@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from adele_ns.evaluation.comparison import Comparison, Side
-from adele_ns.evaluation.surface import Tracer, vertex_colours
+from adele_ns.evaluation.surface import vertex_colours
+from adele_ns.evaluation.tracer import Tracer, interpolate
 
 TILE, CLAY = 440, 0.85
 AROUND = Rotation.from_euler("xz", [[-115, turn] for turn in (20, 110, 200, 290)], degrees=True).as_matrix()
@@ -83,11 +84,12 @@ def _rows(side: Side, framing: Framing, worst: float) -> dict[str, np.ndarray]:
     lamps = (views @ trimesh.unitize([0.3, 0.45, 1]))[hit.nonzero()[0]]
     light = np.abs((tracer.mesh.face_normals[faces] * lamps).sum(-1, keepdims=True))
     reach = 2 * np.median(tree.query(side.points[:: len(side.points) // 2000 + 1], [4])[0])
-    nearest = tree.query(tracer.interpolate(tracer.mesh.vertices, faces, weights), distance_upper_bound=reach)[1]
+    corners = tracer.mesh.faces[faces]
+    nearest = tree.query(interpolate(tracer.mesh.vertices, corners, weights), distance_upper_bound=reach)[1]
     errors = np.vstack([_error_colours(side.distances / worst), [CLAY] * 3])[nearest]
 
     own = vertex_colours(tracer.mesh)
-    colours = {} if own is None else {"Colours": tracer.interpolate(own, faces, weights).clip(0, 1)}
+    colours = {} if own is None else {"Colours": interpolate(own, corners, weights).clip(0, 1)}
     colours |= {"Shape": (0.25 + 0.75 * light) * CLAY, "Error": (0.6 + 0.4 * light) * errors}
     rows = {title: framing.blank() for title in colours}
     for title, tiles in rows.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from adele_ns.evaluation.images import psnr, ssim
-from adele_ns.evaluation.surface import Tracer, vertex_colours
+from adele_ns.evaluation.surface import vertex_colours
+from adele_ns.evaluation.tracer import Tracer, interpolate
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.views import Views
 from adele_ns.training.reconstruction import Reconstruction
@@ -32,7 +34,7 @@ def rendering_scores(
         width, height = camera.sizes[0].tolist()
         rgba, usable = views.rgba[view, :height, :width] / 255, views.usable[view, :height, :width]
         photo = 1 + rgba[..., 3:] * (rgba[..., :3] - 1)
-        pictures = {"native": reconstruction.render(camera, SAMPLES)["rgb"]}
+        pictures = {"native": reconstruction.render(camera, SAMPLES)}
         if colours is not None:
             pictures["diffuse"] = _render_diffuse(reconstruction, camera, tracer, colours)
         for kind, picture in pictures.items():
@@ -41,14 +43,10 @@ def rendering_scores(
     return {name: fmean(values) for name, values in scores.items()}
 
 
-def _render_diffuse(reconstruction: Reconstruction, camera: Pinholes, mesh: Tracer, colours: np.ndarray) -> Tensor:
+def _render_diffuse(reconstruction: Reconstruction, camera: Pinholes, tracer: Tracer, colours: np.ndarray) -> Tensor:
     """[H, W, 3] the vertex colours, unlit, over the model's background."""
-    width, height = camera.sizes[0].tolist()
-    rows, columns = ((torch.arange(side * SAMPLES) + 0.5) / SAMPLES for side in (height, width))
-    pixels = torch.cartesian_prod(rows, columns).flip(-1)
-    directions = normalize(camera.directions(torch.zeros(len(pixels), dtype=torch.long), pixels), dim=-1)
-    behind = [reconstruction.background(camera.eyes.expand_as(part), part) for part in directions.split(2**16)]
-    samples = torch.cat(behind)
-    hit, faces, weights = mesh.cast(camera.eyes.numpy(), directions.numpy())
-    samples.numpy()[hit] = mesh.interpolate(colours, faces, weights)
-    return samples.reshape(height, SAMPLES, width, SAMPLES, 3).mean((1, 3))
+    rays = replace(camera, intrinsics=camera.intrinsics * SAMPLES, sizes=camera.sizes * SAMPLES).rays()
+    samples = reconstruction.background(camera.eyes, normalize(rays, dim=-1).flatten(0, 1)).view_as(rays)
+    hit, faces, weights = tracer.cast(camera.eyes.numpy(), rays.numpy())
+    samples.numpy()[hit] = interpolate(colours, tracer.mesh.faces[faces], weights)
+    return samples.view(len(rays) // SAMPLES, SAMPLES, -1, SAMPLES, 3).mean((1, 3))

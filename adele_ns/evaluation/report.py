@@ -89,6 +89,9 @@ def _likeness(run: Run, mesh: trimesh.Trimesh) -> Figures:
 
     views, held_out = run.eval_views(), run.datamanager.has_held_out_views
     in_model = mesh.copy().apply_transform(np.linalg.inv(np.asarray(run.model_to_input)))
-    stride = 1 if held_out else max(len(views) // TRAINING_VIEWS, 1)
+    stride = 1
+    if not held_out:
+        views = replace(views, cameras=run.reconstruction.poses.refined(views.cameras))
+        stride = max(len(views) // TRAINING_VIEWS, 1)
     scores = rendering_scores(run.reconstruction, in_model, views, stride)
     return {**scores, "psnr_views": "held-out" if held_out else "training"}

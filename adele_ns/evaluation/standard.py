@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import trimesh
 
-from adele_ns.data.files import reading
+from adele_ns.data.files import read_json, reading
 from adele_ns.errors import AdeleError
+from adele_ns.evaluation.clouds import cloud_distances, cloud_normals
 from adele_ns.evaluation.comparison import ELSEWHERE, Comparison, Figures, Side
 from adele_ns.evaluation.quality import topology
-from adele_ns.evaluation.surface import Tracer, cloud_distances, cloud_normals, read_surface
+from adele_ns.evaluation.surface import read_surface
+from adele_ns.evaluation.tracer import Tracer
 from adele_ns.evaluation.visibility import seen
 from adele_ns.geometry.cameras import Pinholes
 
@@ -34,7 +35,7 @@ class Subject:
     @staticmethod
     def read(path: Path) -> Subject:
         with reading(path):
-            entries = json.loads(path.read_bytes())
+            entries = read_json(path)
             centre = np.array(entries["centre"], float).reshape(3)
             if "up" not in entries:
                 return Subject(centre)

@@ -10,9 +10,9 @@ import trimesh
 
 from adele_ns.data.files import reading
 from adele_ns.errors import AdeleError
+from adele_ns.evaluation.clouds import cloud_distances, lattice_points
 from adele_ns.evaluation.comparison import Comparison, Side
-from adele_ns.evaluation.sampling import lattice_points
-from adele_ns.evaluation.surface import cloud_distances, read_surface
+from adele_ns.evaluation.surface import read_surface
 
 THRESHOLDS = {
     "Barn": 0.01,

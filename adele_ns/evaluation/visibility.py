@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from adele_ns.evaluation.surface import Tracer
+from adele_ns.evaluation.tracer import Tracer
 from adele_ns.geometry.cameras import Pinholes
 
 CLEARANCE = 0.2

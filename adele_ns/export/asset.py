@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +12,14 @@ import torch
 
 from adele_ns.errors import AdeleError
 from adele_ns.export.clean import finished_mesh
-from adele_ns.export.formats import WRITERS, staged, write_ply
+from adele_ns.export.formats import WRITERS, write_ply
 from adele_ns.export.options import TEXTURED_FACES, TEXTURED_FORMATS, ExportOptions
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted, fits_single_precision
 from adele_ns.export.photos import Photos
 from adele_ns.export.progress import announce
+from adele_ns.export.staging import staged
 from adele_ns.export.vectors import unit
-from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.cpu.jit import array
 
@@ -33,11 +34,11 @@ def write_mesh(
     reconstruction: Reconstruction, model_to_input: np.ndarray | torch.Tensor, path: Path, views: Views | None = None
 ) -> None:
     """Write the finished mesh as a PLY file in the input's frame, coloured from `views` or else from the model."""
-    mesh = _finished_on_cpu(reconstruction)
-    photos = None if views is None else Photos(views, mesh, reconstruction.pixel_width)
+    mesh = finished_mesh(reconstruction)
+    photos = None if views is None else Photos(_as_trained(reconstruction, views), mesh, reconstruction.pixel_width)
     colours = paint(reconstruction, photos, array(mesh.vertices), unit(array(mesh.vertex_normals())))
     with staged(path.parent) as folder:
-        write_ply(Painted.of(mesh, colours).placed(np.asarray(model_to_input, float)), folder / path.name)
+        write_ply(Painted.of(mesh, colours).placed(_matrix(model_to_input)), folder / path.name)
 
 
 @torch.no_grad()
@@ -53,7 +54,7 @@ def export_asset(
 
     Args:
         model_to_input: [4, 4] similarity from the reconstruction's frame, whose z is up, to that of the user's poses.
-        views: the training photos. Without them, colours come from the model alone.
+        views: the training photos, with the input's poses. Without them, colours come from the model alone.
         held_out: other photos, used only to score the result.
 
     Raises:
@@ -63,16 +64,18 @@ def export_asset(
     from adele_ns.export.build import Builder
     from adele_ns.export.frames import Z_UP_TO_Y_UP, output_matrix
     from adele_ns.export.inspection import Inspector, measure
+    from adele_ns.export.preview import write_preview
 
     options.check()
     if options.min_views and views is None:
         raise AdeleError("--min-views needs the training photos.")
-    model_to_input = np.asarray(model_to_input, float)
-    views, held_out = (None if part is None else part.to("cpu") for part in (views, held_out))
+    model_to_input = _matrix(model_to_input)
+    views = None if views is None else _as_trained(reconstruction, views)
+    held_out = None if held_out is None else held_out.to("cpu")
 
     with staged(Path(output_dir)) as folder:
         announce("Extracting the mesh")
-        builder = Builder(reconstruction, _finished_on_cpu(reconstruction), model_to_input, options, views)
+        builder = Builder(reconstruction, finished_mesh(reconstruction), model_to_input, options, views)
         matrix = output_matrix(options, model_to_input, builder.solid)
         vertices = builder.solid.vertices.numpy() @ matrix[:3, :3].T + matrix[:3, 3]
         if "stl" in options.formats and not fits_single_precision(vertices):
@@ -96,11 +99,16 @@ def export_asset(
                 if (name in TEXTURED_FORMATS) == textured:
                     WRITERS[name](placed, folder / f"mesh.{name}")
                     report["files"][f"mesh.{name}"] = facts
-        inspector.write_preview(views, folder / "preview.png")
+        write_preview(inspector, views, folder / "preview.png")
         (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
     return report
 
 
-def _finished_on_cpu(reconstruction: Reconstruction) -> Mesh:
-    mesh = finished_mesh(reconstruction)
-    return Mesh(mesh.vertices.detach().float().cpu(), mesh.faces.long().cpu())
+def _as_trained(reconstruction: Reconstruction, views: Views) -> Views:
+    """The training views on the CPU, with the poses that the mesh was fitted to."""
+    views = views.to("cpu")
+    return replace(views, cameras=reconstruction.poses.refined(views.cameras))
+
+
+def _matrix(matrix: np.ndarray | torch.Tensor) -> np.ndarray:
+    return torch.as_tensor(matrix).double().numpy(force=True)

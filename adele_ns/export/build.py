@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 class Builder:
+    """Holds what the plain and the textured mesh share. `whole` is the finished mesh."""
+
     def __init__(
         self,
         reconstruction: Reconstruction,

@@ -24,38 +24,41 @@ SPECK_SHARES = (0.002, 0.02)
 
 
 def finished_mesh(reconstruction: Reconstruction) -> Mesh:
-    """The reconstruction's surface in its world frame, without cavities or specks and within its triangle budget."""
-    mesh = solid_bodies(reconstruction.mesh(), (SPECK_PIXELS * reconstruction.pixel_width) ** 3)
+    """The surface in the world frame, without cavities or specks and within its triangle budget. On the CPU."""
+    raw = reconstruction.mesh()
+    mesh = Mesh(raw.vertices.detach().cpu().float(), raw.faces.cpu().long())
+    mesh = _solid_bodies(mesh, (SPECK_PIXELS * reconstruction.pixel_width) ** 3)
     max_faces = reconstruction.settings.max_faces
     return mesh if max_faces is None else simplify(mesh, max_faces, TOLERANCE_PIXELS * reconstruction.pixel_width)
 
 
-def solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
+def _solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
     """Drop cavities, whatever floats in them, and specks."""
     labels, volumes = _measure_bodies(mesh)
     if not (volumes > 0).any():
         raise AdeleError("The reconstruction has no surface. Check the poses and masks with `adele check`.")
     kept = volumes >= np.clip(speck_volume, *(share * volumes.max() for share in SPECK_SHARES))
-    for body in np.flatnonzero(kept):
-        for cavity in np.flatnonzero(volumes < -volumes[body]):
-            point = mesh.vertices[mesh.faces[np.argmax(labels == body), 0]]
-            kept[body] &= not _encloses(select_faces(mesh, labels == cavity), point)
+    anchors = np.empty(len(volumes), np.int64)
+    anchors[labels] = mesh.faces[:, 0].numpy()
+    for cavity in np.flatnonzero(volumes < -volumes[kept].min()):
+        shell = select_faces(mesh, labels == cavity)
+        for body in np.flatnonzero(kept & (volumes < -volumes[cavity])):
+            kept[body] = not _encloses(shell, mesh.vertices[anchors[body]])
     return select_faces(mesh, kept[labels])
 
 
 def largest_body(mesh: Mesh) -> Mesh:
     """The connected piece with the most area."""
-    labels = label_bodies(mesh.faces.cpu().numpy(), len(mesh.vertices))
-    return select_faces(mesh, labels == np.bincount(labels, mesh.area_normals().norm(dim=-1).cpu().numpy()).argmax())
+    labels = label_bodies(mesh.faces.numpy(), len(mesh.vertices))
+    return select_faces(mesh, labels == np.bincount(labels, mesh.area_normals().norm(dim=-1).numpy()).argmax())
 
 
 def _measure_bodies(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Each face's body [F], and each closed body's volume [B], which is negative for a cavity."""
-    faces = mesh.faces.cpu().numpy()
-    labels = label_bodies(faces, len(mesh.vertices))
+    labels = label_bodies(mesh.faces.numpy(), len(mesh.vertices))
     centred = Mesh(mesh.vertices.double() - mesh.vertices.double().mean(0), mesh.faces)
     cones = (centred.area_normals() * centred.vertices[mesh.faces[:, 0]]).sum(-1) / 3
-    return labels, np.bincount(labels, cones.cpu().numpy())
+    return labels, np.bincount(labels, cones.numpy())
 
 
 def select_faces(mesh: Mesh, kept: np.ndarray) -> Mesh:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import trimesh
 
-from adele_ns.evaluation.surface import Tracer
+from adele_ns.evaluation.tracer import Tracer, interpolate
 from adele_ns.export.halfedges import find_twins, preceding
-from adele_ns.export.vectors import add, dot, interpolate, row, set_row, unit
+from adele_ns.export.vectors import add, dot, row, set_row, unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.kernels.cpu.jit import array, exact
 
@@ -23,9 +23,9 @@ class Detail:
     def __init__(self, mesh: Mesh) -> None:
         vertices, faces, areas = array(mesh.vertices), array(mesh.faces, np.int32), array(mesh.area_normals())
         self._tracer = Tracer(trimesh.Trimesh(vertices, faces, process=False))
-        self._corners, self._face_normals = vertices[faces], unit(areas)
+        self._vertices, self._faces, self._face_normals = vertices, faces, unit(areas)
         sums = _corner_normals(find_twins(faces.ravel(), len(vertices)), areas, self._face_normals)
-        self._corner_normals = unit(sums).reshape(-1, 3, 3)
+        self._corner_normals = unit(sums)
 
     def project(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest points along the normals, either way, that face the same side; and the normals there.
@@ -36,12 +36,13 @@ class Detail:
         nearest = np.full(len(points), REACH * size)
         for directions in (normals, -normals):
             hit, faces, weights = self._tracer.cast(points - directions * np.float32(1e-5 * size), directions)
-            rays, places = np.flatnonzero(hit), interpolate(self._corners, faces, weights)
+            rays, places = np.flatnonzero(hit), interpolate(self._vertices, self._faces[faces], weights)
             distances = np.abs(np.einsum("ni,ni->n", places - points[rays], normals[rays]))
             better = (distances < nearest[rays]) & (np.einsum("ni,ni->n", self._face_normals[faces], normals[rays]) > 0)
             rays = rays[better]
             nearest[rays], found_points[rays] = distances[better], places[better]
-            found_normals[rays] = interpolate(self._corner_normals, faces[better], weights[better])
+            corners = 3 * faces[better, None] + np.arange(3)
+            found_normals[rays] = interpolate(self._corner_normals, corners, weights[better])
         return found_points, unit(found_normals)
 
 

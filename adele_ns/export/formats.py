@@ -1,12 +1,8 @@
-"""File formats, and making files appear whole or not at all."""
+"""The file formats."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +10,6 @@ import trimesh
 from PIL import Image
 from trimesh.visual.material import PBRMaterial
 
-from adele_ns.errors import AdeleError
 from adele_ns.export.painted import Painted, fits_single_precision
 
 PLY_HEADER = """ply
@@ -42,23 +37,6 @@ norm mesh_normal.png
 map_Bump mesh_normal.png
 """
 """`norm` names a normal map in MTL's physically based extension; Blender looks for it under `map_Bump`."""
-
-
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A temporary folder whose files move into `folder` once all of them are whole."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-            yield Path(staging)
-            paths = list(Path(staging).iterdir())
-            for path in paths:
-                with path.open("ab") as file:
-                    os.fsync(file.fileno())
-            for path in paths:
-                path.replace(folder / path.name)
-    except OSError as error:
-        raise AdeleError(f"Cannot write to {folder}: {error.strerror or error}.") from error
 
 
 def write_ply(mesh: Painted, path: Path) -> None:

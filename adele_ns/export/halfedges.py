@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import coo_matrix
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from adele_ns.kernels.cpu.jit import exact
@@ -47,6 +47,6 @@ def find_twins(corners: np.ndarray, vertex_count: int) -> np.ndarray:
 def label_bodies(faces: np.ndarray, vertex_count: int) -> np.ndarray:
     """[F] the number, from 0, of the connected piece that each face belongs to."""
     links = (faces[:, :2].ravel(), faces[:, 1:].ravel())
-    graph = coo_matrix((np.ones(len(links[0]), bool), links), shape=(vertex_count, vertex_count))
+    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(vertex_count, vertex_count))
     labels = connected_components(graph, directed=False)[1][faces[:, 0]]
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from adele_ns.export.vectors import interpolate, unit
+from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.kernels.cpu.jit import array
 
@@ -34,17 +34,6 @@ class Painted:
     def of(mesh: Mesh, looks: np.ndarray | Textures) -> Painted:
         return Painted(array(mesh.vertices, float), mesh.faces.numpy(), unit(array(mesh.vertex_normals())), looks)
 
-    def colours_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """[N, 3] in 0..255, at barycentric weights [N, 3] in triangles [N]."""
-        if isinstance(self.looks, np.ndarray):
-            return interpolate(self.looks[self.faces], faces, weights)
-        return self.looks.colours_at(faces, weights)
-
-    def normals_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if isinstance(self.looks, np.ndarray):
-            return unit(interpolate(self.normals[self.faces], faces, weights))
-        return self.looks.normals_at(self.normals, faces, weights)
-
     def placed(self, matrix: np.ndarray) -> Painted:
         """Moved by a similarity [4, 4], with no two vertices that a reader would merge."""
         linear, looks = matrix[:3, :3], self.looks
@@ -66,7 +55,9 @@ def _rounding_gap(vertices: np.ndarray) -> float:
 
 def _separated(vertices: np.ndarray) -> np.ndarray:
     """Nudge coincident vertices apart, in place. Readers that merge by position would pinch the mesh there."""
-    gap = np.clip(_rounding_gap(vertices), *np.multiply(GAPS, np.ptp(vertices, axis=0).max()))
+    gap = GAPS[0] * np.ptp(vertices, axis=0).max()
+    if fits_single_precision(vertices):
+        gap = max(gap, _rounding_gap(vertices))
     random = np.random.default_rng(0)
     while len(pairs := KDTree(vertices, balanced_tree=False).query_pairs(gap, output_type="ndarray")):
         crowded = np.unique(pairs[:, 1])

@@ -53,11 +53,10 @@ class Photo(NamedTuple):
 
 
 class Photos:
-    """The training photos with their exposures levelled, and what a mesh hides from each."""
+    """The training photos with their exposures levelled, and what a mesh hides from each. All on the CPU."""
 
     def __init__(self, views: Views, mesh: Mesh, pixel_width: float) -> None:
         self._pixel_width = pixel_width
-        views = views.to("cpu")
         self._photos = [_prepare(views, view, mesh) for view in counted("Projecting the photos", len(views))]
         probes = slice(None, None, 1 + len(mesh.vertices) // PROBES)
         self._gains = self._level(array(mesh.vertices[probes]), array(mesh.vertex_normals()[probes]))

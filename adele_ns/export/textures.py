@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import distance_transform_edt, map_coordinates
 
+from adele_ns.evaluation.tracer import interpolate
 from adele_ns.export.atlas import Atlas, texel_owners, unwrap, vertex_tangents
 from adele_ns.export.detail import Detail
 from adele_ns.export.progress import announce, chunks
-from adele_ns.export.vectors import interpolate, unit
+from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.kernels.cpu.jit import array
 
@@ -32,12 +33,12 @@ class Textures:
 
     def normals_at(self, vertex_normals: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[N, 3] unit normals with the map applied."""
-        axes = _axes(interpolate(_corner_frames(self.atlas, self.tangents, vertex_normals), faces, weights))
+        axes = _axes(interpolate(_frames(self.atlas, self.tangents, vertex_normals), self.atlas.faces[faces], weights))
         local = self._sample(self.normal, faces, weights) / 127.5 - 1
         return unit(np.einsum("kni,nk->ni", np.stack(axes), local))
 
     def _sample(self, image: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        u, v = interpolate(self.atlas.uvs[self.atlas.faces], faces, weights).T
+        u, v = interpolate(self.atlas.uvs, self.atlas.faces[faces], weights).T
         at = np.stack([1 - v, u]) * len(image) - 0.5
         return np.stack([map_coordinates(image[..., k], at, float, order=1, mode="nearest") for k in range(3)], -1)
 
@@ -48,15 +49,16 @@ def bake(mesh: Mesh, detail: Detail, paint: Callable[[np.ndarray, np.ndarray], n
     vertices, vertex_normals = array(mesh.vertices), unit(array(mesh.vertex_normals()))
     atlas = unwrap(vertices, mesh.faces.numpy(), size)
     tangents = vertex_tangents(atlas, vertices, vertex_normals)
-    corners, frames = vertices[mesh.faces.numpy()], _corner_frames(atlas, tangents, vertex_normals)
+    positions, frames = vertices[atlas.sources], _frames(atlas, tangents, vertex_normals)
     owners, weights = texel_owners(atlas, size)
     owned = owners >= 0
     faces, weights = owners[owned], weights[owned]
 
     points, normals, encoded = np.empty_like(weights), np.empty_like(weights), np.empty(weights.shape, np.uint8)
     for part in chunks("Baking the normal map", len(faces)):
-        t, b, n = _axes(interpolate(frames, faces[part], weights[part]))
-        points[part], normals[part] = detail.project(interpolate(corners, faces[part], weights[part]), n)
+        corners = atlas.faces[faces[part]]
+        t, b, n = _axes(interpolate(frames, corners, weights[part]))
+        points[part], normals[part] = detail.project(interpolate(positions, corners, weights[part]), n)
         # Interpolated axes are not at right angles, so the coordinates along them come from the dual basis.
         duals = np.stack([np.cross(b, n), np.cross(n, t), np.cross(t, b)], 1)
         handedness = np.sign(np.einsum("ni,ni->n", duals[:, 2], n))[:, None]
@@ -68,10 +70,10 @@ def bake(mesh: Mesh, detail: Detail, paint: Callable[[np.ndarray, np.ndarray], n
     return Textures(atlas, tangents, paint(points, normals)[nearest], encoded[nearest])
 
 
-def _corner_frames(atlas: Atlas, tangents: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:
-    """[F, 3, 9] each corner's tangent, bitangent and normal."""
+def _frames(atlas: Atlas, tangents: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:
+    """[M, 9] each vertex's tangent, bitangent and normal."""
     normals = vertex_normals[atlas.sources]
-    return np.hstack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals])[atlas.faces]
+    return np.hstack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals])
 
 
 def _axes(frames: np.ndarray) -> list[np.ndarray]:

@@ -59,8 +59,3 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def perpendicular(normals: np.ndarray) -> np.ndarray:
     """[N, 3] some unit vector at right angles to each."""
     return unit(np.cross(normals, np.eye(3, dtype=normals.dtype)[np.abs(normals).argmin(-1)]))
-
-
-def interpolate(corner_values: np.ndarray, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[N, C] values [F, 3, C] at the points with barycentric weights [N, 3] in triangles [N]."""
-    return np.einsum("nk,nkc->nc", weights.astype(np.float32, copy=False), corner_values.take(faces, 0))

@@ -8,6 +8,7 @@ import tyro
 
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.benchmark import Benchmark
+from adele_ns.settings import PRESETS
 
 NS_TRAIN = """
 preset, _, data, _, output, name, _, stamp, *flags = sys.argv[1:]
@@ -54,7 +55,7 @@ def test_a_failed_scene_is_reported_and_the_rest_go_on(benchmark, tmp_path, caps
     assert "no poses here" in next(tmp_path.glob("out/*/1-broken/log.txt")).read_text()
     assert ["failure" in run for run in recorded(tmp_path)[0]] == [True, False]
     headings, _, *rows = (
-        [cell.strip() for cell in line[1:-1].split(" | ")] for line in capsys.readouterr().out.splitlines()[:4]
+        [cell.strip() for cell in line[1:-1].split(" | ")] for line in capsys.readouterr().out.splitlines()[2:6]
     )
     failed, done = (dict(zip(headings, row, strict=True)) for row in rows)
     assert (failed["triangles"], done["triangles"], done["triangulation s"]) == ("-", "1,234", "1.2")
@@ -74,6 +75,15 @@ def test_bad_arguments_stop_it_before_any_run(benchmark, tmp_path, arguments, me
     with pytest.raises(AdeleError, match=message):
         benchmark(*arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_every_preset_is_accepted_and_the_card_is_named(benchmark, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda: "Card 9000")
+    benchmark("one/pot", "--presets", *PRESETS)
+    results = json.loads(next(tmp_path.glob("out/*/results.json")).read_text())
+    assert "adele-scene" in [run["preset"] for run in results["runs"]]
+    assert results["gpu"] == "Card 9000" and "Card 9000" in capsys.readouterr().out
 
 
 def test_the_kernels_alone(tmp_path, capsys):

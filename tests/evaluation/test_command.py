@@ -29,7 +29,7 @@ def test_a_scene_supplies_the_truth_and_the_pixel(evaluate, saved, tmp_path):
     figures = evaluate(saved(mesh, "grown.ply"), "--data", scene, "--output-dir", tmp_path / "new")
     assert figures["chamfer"] == pytest.approx(0.25, abs=0.015)
     assert (figures["unit"], figures["fscore"], figures["euler"], figures["true_euler"]) == ("px", 1, 0, 0)
-    assert json.loads((tmp_path / "new/grown-evaluation.json").read_text()) == figures
+    assert json.loads((tmp_path / "new/grown.ply.evaluation.json").read_text()) == figures
 
 
 @pytest.mark.parametrize("as_points", [False, True])
@@ -49,6 +49,12 @@ def test_the_picture_is_red_where_the_error_is(evaluate, saved, sphere, as_point
 def test_without_a_truth_there_is_still_the_topology(evaluate, saved, sphere):
     figures = evaluate(saved(sphere(), "ball.obj"))
     assert (figures["watertight"], figures["euler"], "chamfer" in figures) == (True, 2, False)
+
+
+def test_two_formats_of_one_mesh_keep_a_report_each(evaluate, saved, sphere, tmp_path):
+    evaluate(saved(sphere(subdivisions=1), "mesh.ply"))
+    evaluate(saved(sphere(subdivisions=0), "mesh.glb"))
+    assert sorted(json.loads(path.read_text())["triangles"] for path in tmp_path.glob("*.json")) == [20, 80]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import math
 
 import pytest
+import pytorch_msssim
 import torch
-from skimage.metrics import structural_similarity
 
 from adele_ns.evaluation.images import psnr, ssim
 
@@ -20,9 +20,10 @@ def test_psnr(pair):
     assert psnr(photo, photo) == 100
 
 
-def test_ssim_matches_scikit_image(pair):
-    options = {"data_range": 1, "channel_axis": -1, "gaussian_weights": True, "use_sample_covariance": False}
-    assert ssim(*pair) == pytest.approx(structural_similarity(*(part.numpy() for part in pair), **options), abs=1e-5)
+def test_ssim_matches_the_one_that_splatfacto_reports(pair):
+    theirs = pytorch_msssim.ssim(*(part.permute(2, 0, 1)[None] for part in pair), data_range=1)
+    assert ssim(*pair) == pytest.approx(float(theirs), abs=1e-5)
+    assert math.isnan(ssim(*(part[:10] for part in pair)))
 
 
 @pytest.mark.parametrize("measure", [psnr, ssim])

@@ -19,7 +19,7 @@ def test_both_renderings_are_compared_with_the_photo_on_white(sheet):
     rgba[0, :8, 10:20, 3], rgba[0, :8, 10:20, 0] = 255, 10 + 20 * torch.arange(10)
     views = Views(camera, rgba, torch.ones(1, 18, 24, dtype=torch.bool), has_masks=True)
     photo = torch.where(rgba[0, :16, :20, 3:] > 0, rgba[0, :16, :20, :3] / 255, 1)
-    model = SimpleNamespace(render=lambda *_: {"rgb": photo - 0.01}, background=lambda _, rays: torch.ones_like(rays))
+    model = SimpleNamespace(render=lambda *_: photo - 0.01, background=lambda _, rays: torch.ones_like(rays))
 
     assert rendering_scores(model, card, views).keys() == {"native_psnr", "native_ssim"}
     card.visual.vertex_colors = (card.vertices[:, :1] * [200, 0, 0]).astype(np.uint8)

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.grid import marching_tetrahedra
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.poses import Poses
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.delaunay import delaunay, hull_corners
 from adele_ns.kernels.raster import rasterise
@@ -32,6 +33,7 @@ class StandIn:
     colour: object = pattern
     pixel_width: float = DISTANCE / FOCAL
     settings: object = field(default_factory=lambda: SimpleNamespace(max_faces=250_000))
+    poses: Poses = field(default_factory=Poses)
     region = SimpleNamespace(centre=torch.zeros(3))
 
     def mesh(self):
@@ -82,8 +84,7 @@ class Shapes:
         intrinsics = torch.tensor([FOCAL, FOCAL, SIZE / 2, SIZE / 2]).repeat(count, 1)
         cameras = Pinholes(intrinsics, rotations, -DISTANCE * forward, torch.full((count, 2), SIZE))
         depth = rasterise(mesh, cameras)[1][..., None]
-        u, v = torch.meshgrid(*[torch.arange(SIZE) + 0.5] * 2, indexing="xy")
-        rays = torch.einsum("vij,hwj->vhwi", cameras.unprojections(), torch.stack([u, v, torch.ones_like(u)], -1))
+        rays = torch.stack([cameras[view : view + 1].rays() for view in range(count)])
         rgb = colour(cameras.eyes[:, None, None] + rays * depth.clamp(max=9))
         rgba = torch.where(depth.isfinite(), torch.cat([rgb, torch.ones_like(depth)], -1), torch.tensor([0, 1, 0, 0]))
         return Views(cameras, (255 * rgba).round().byte(), torch.ones(count, SIZE, SIZE, dtype=torch.bool), True)

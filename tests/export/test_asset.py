@@ -10,10 +10,12 @@ import trimesh
 from PIL import Image
 from scipy.ndimage import map_coordinates
 from trimesh import transform_points, unitize
+from trimesh.transformations import translation_matrix
 
 from adele_ns.errors import AdeleError
-from adele_ns.export import formats
+from adele_ns.export import formats, preview
 from adele_ns.export.asset import ExportOptions, export_asset, write_mesh
+from adele_ns.export.painted import Painted
 
 FORMATS = ("ply", "glb", "obj", "stl")
 
@@ -72,7 +74,12 @@ def exported(tmp_path_factory, shapes, ring, ring_views, model_to_input):
 
 
 @pytest.fixture
-def export(tmp_path, shapes, ring, model_to_input):
+def small_preview(monkeypatch):
+    monkeypatch.setattr(preview, "TILE", 32)
+
+
+@pytest.fixture
+def export(tmp_path, shapes, ring, model_to_input, small_preview):
     def run(mesh=ring, matrix=model_to_input, views=None, **options):
         options = ExportOptions(**{"formats": ("ply",), "texture_size": 128, **options})
         return export_asset(shapes.StandIn(mesh), matrix, tmp_path, options, views)["files"]
@@ -143,6 +150,7 @@ def test_the_normal_map_restores_detail_by_gltfs_conventions(tmp_path, shapes, e
 
 
 @pytest.mark.parametrize(("offset", "names"), [(0, FORMATS), (3e3, FORMATS), (6e6, ("ply", "glb", "obj"))])
+@pytest.mark.usefixtures("small_preview")
 def test_coincident_vertices_and_far_frames_stay_watertight(tmp_path, shapes, ring, model_to_input, offset, names):
     pinched = replace(ring, vertices=ring.vertices.clone())
     pinched.vertices[ring.faces[::100]] = ring.vertices[ring.faces[::100, :1]]
@@ -157,12 +165,32 @@ def test_coincident_vertices_and_far_frames_stay_watertight(tmp_path, shapes, ri
     assert np.linalg.norm(tangents[:, :3], axis=-1) == pytest.approx(1, abs=1e-4)
 
 
+def test_a_far_frame_moves_fine_detail_no_more_than_a_near_one(shapes):
+    small = shapes.ball(0.002, subdivisions=4)
+    mesh = shapes.joined(small, shapes.ball(0.2, (1, 0, 0)))
+    far = Painted.of(mesh, np.zeros((len(mesh.vertices), 3), np.uint8)).placed(translation_matrix([6e6, 0, 0]))
+    assert np.abs(far.vertices - [6e6, 0, 0] - mesh.vertices.numpy()).max() < 1e-8
+
+
 def test_the_plain_mesh_has_colours_and_normals(tmp_path, shapes, ring, model_to_input):
     write_mesh(shapes.StandIn(ring), torch.tensor(model_to_input), tmp_path / "mesh.ply")
     mesh = trimesh.load_mesh(tmp_path / "mesh.ply", process=False)
     truth = shapes.pattern(torch.tensor(transform_points(mesh.vertices, np.linalg.inv(model_to_input)))).numpy()
     assert np.abs(mesh.visual.vertex_colors[:, :3] - 255 * truth).max() <= 1
     assert (mesh.vertex_normals * read(tmp_path / "mesh.ply").vertex_normals).sum(-1).mean() > 0.99
+
+
+def test_photos_are_projected_through_the_refined_poses(tmp_path, shapes, ring, ring_views, small_preview):
+    run, cameras = shapes.StandIn(ring, torch.zeros_like), ring_views.cameras
+    shifts = 0.1 * torch.randn(len(cameras), 3, generator=torch.Generator().manual_seed(0))
+    run.poses.pose_adjustment.data = torch.cat([shifts, torch.zeros_like(shifts)], 1)
+    views = replace(ring_views, cameras=replace(cameras, eyes=cameras.eyes - shifts))
+    write_mesh(run, np.eye(4), tmp_path / "plain.ply", views)
+    assert export_asset(run, np.eye(4), tmp_path, ExportOptions(("ply",)), views)["files"]["mesh.ply"]["psnr"] > 30
+    for name in "plain.ply", "mesh.ply":
+        mesh = trimesh.load_mesh(tmp_path / name, process=False)
+        truth = 255 * shapes.pattern(torch.tensor(mesh.vertices)).numpy()
+        assert np.abs(mesh.visual.vertex_colors[:, :3] - truth).mean() < 3
 
 
 def test_upright_is_centred_squared_up_and_follows_each_formats_up_axis(tmp_path, shapes, export, model_to_input):
@@ -227,7 +255,7 @@ def test_seen_share_and_filter_match_the_cap_that_a_camera_sees(tmp_path, shapes
         ({"known_length": -1}, "positive"),
         ({"known_between": (0, 0, 0, 1, 1, 1)}, "needs --known-length"),
         ({"known_between": (1,) * 6, "known_length": 1}, "different points"),
-        ({"formats": ("stl",), "matrix": trimesh.transformations.translation_matrix([6e6, 0, 0])}, "--frame upright"),
+        ({"formats": ("stl",), "matrix": translation_matrix([6e6, 0, 0])}, "--frame upright"),
     ],
 )
 def test_impossible_requests_are_named_and_write_nothing(tmp_path, export, options, message):

@@ -1,12 +1,12 @@
-"""Even sampling of a surface, as DTU's evaluation does it."""
+"""Point clouds: sampling a surface evenly, as DTU's evaluation does it, and distances and normals."""
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
 from adele_ns.errors import AdeleError
+from adele_ns.kernels.cpu.jit import exact
 
 MOST_POINTS = 150_000_000
 
@@ -30,7 +30,20 @@ def thinned(points: np.ndarray, spacing: float) -> np.ndarray:
     return points[_survivors(pairs[pairs[:, 0].argsort()], len(points))]
 
 
-@numba.njit(cache=True)
+def cloud_distances(points: np.ndarray, cloud: np.ndarray, limit: float = np.inf) -> np.ndarray:
+    """[N] from each point to the nearest in the cloud; infinite beyond `limit`, which speeds the search."""
+    return KDTree(cloud, balanced_tree=False).query(points, distance_upper_bound=limit, workers=-1)[0]
+
+
+def cloud_normals(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+    """[N, 3] normals, of either sign, of the planes that fit the cloud's 16 points nearest to each point."""
+    ranks = np.arange(min(16, len(cloud))) + 1
+    near = cloud[KDTree(cloud, balanced_tree=False).query(points, ranks, workers=-1)[1]]
+    near -= near.mean(1, keepdims=True)
+    return np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][..., 0]
+
+
+@exact
 def _fill(corners: np.ndarray, steps: np.ndarray) -> np.ndarray:
     points, count = np.empty(((steps[:, 0] * steps[:, 1]).sum() // 2, 3)), 0
     for face in range(len(corners)):
@@ -47,7 +60,7 @@ def _fill(corners: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return points[:count]
 
 
-@numba.njit(cache=True)
+@exact
 def _survivors(pairs: np.ndarray, count: int) -> np.ndarray:
     """Pairs (earlier, later) are sorted by the earlier, whose fate is therefore settled when its turn comes."""
     kept = np.ones(count, np.bool_)
