@@ -27,6 +27,7 @@ class Entry:
     """A function of the photo's size where the layout states none."""
     mask: Path | None = None
     held_out: bool = False
+    depth: Path | None = None
 
     def lens_for(self, size: Size) -> Lens:
         return self.lens if isinstance(self.lens, Lens) else self.lens(size)
@@ -44,6 +45,9 @@ class Listing:
     """Reads the sparse points, [N, 3]."""
     masks_are_silhouettes: bool = False
     """Whether the layout defines its mask files as outlines of the subject."""
+    depth_unit: float = 1e-3
+    """The length of one unit of the depth maps, in the units of the poses."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Shot:
     """The photo's EXIF orientation."""
     posed_as_displayed: bool
     """Whether the camera describes the photo after its EXIF rotation, rather than as it is stored."""
+    depth: Path | None = None
+    """A map of depth along z, which lines up with the photo."""
 
 
 @dataclass(frozen=True)

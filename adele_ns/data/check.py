@@ -10,7 +10,11 @@ import numpy as np
 import torch
 import tyro
 
-from adele_ns.data.options import LoadingOptions, ParsingOptions
+from adele_ns.data.capture import Capture
+from adele_ns.data.files import Finder
+from adele_ns.data.frame import points_in_input
+from adele_ns.data.layouts import find_poses
+from adele_ns.data.options import LoadingOptions, ParsingOptions, PoseOptions
 from adele_ns.data.overlay import draw_region
 from adele_ns.data.reading import read_capture
 from adele_ns.data.scene import Scene
@@ -19,7 +23,7 @@ from adele_ns.geometry.region import Region
 
 
 @dataclass
-class Check(LoadingOptions, ParsingOptions):
+class Check(PoseOptions, LoadingOptions, ParsingOptions):
     """Says what is understood of a capture, and draws the region that would be reconstructed over a few photos."""
 
     data: tyro.conf.Positional[Path] = field(kw_only=True)
@@ -30,7 +34,7 @@ class Check(LoadingOptions, ParsingOptions):
     def main(self) -> None:
         from adele_ns.priors.region import find_region  # imports the kernels, which `adele --help` can do without
 
-        scene = Scene(read_capture(self.data, self), self, torch.cuda.is_available())
+        scene = Scene(self._capture(), self, torch.cuda.is_available())
         views, summary = scene.load_train_views()
         print("\n".join(summary), flush=True)
         try:
@@ -46,8 +50,18 @@ class Check(LoadingOptions, ParsingOptions):
             raise AdeleError(f"Cannot write {output}: {error}") from error
         print(f"Picture: {output}")
 
+    def _capture(self) -> Capture:
+        if find_poses(self.data):
+            return read_capture(self.data, self)
+        from adele_ns.sources.poses import solve_poses
+
+        with tempfile.TemporaryDirectory(prefix="adele-") as folder:
+            solved = Path(folder, "poses.json")
+            solve_poses(self.data, solved, self, self.masks, "cuda" if torch.cuda.is_available() else "cpu")
+            return read_capture(self.data, self, solved)
+
     def _default_output(self) -> Path:
-        folder = self.data.resolve() if self.data.is_dir() else self.data.resolve().parent
+        folder = Finder(self.data).root.resolve()
         output = Path("outputs", folder.name, "check.jpg")
         inside_the_capture = output.resolve().is_relative_to(folder)
         return Path(tempfile.mkdtemp(prefix="adele-"), output.name) if inside_the_capture else output
@@ -55,6 +69,6 @@ class Check(LoadingOptions, ParsingOptions):
 
 def _described(region: Region, model_to_input: np.ndarray) -> str:
     """The region's bounds in the user's frame, as the region option takes them."""
-    corners = region.corners().double().numpy() @ model_to_input[:3, :3].T + model_to_input[:3, 3]
+    corners = points_in_input(region.corners(), model_to_input)
     decimals = max(0, 3 - int(np.floor(np.log10(np.ptp(corners, axis=0).max()))))
     return "within " + " ".join(f"{value:.{decimals}f}" for value in (*corners.min(0), *corners.max(0)))

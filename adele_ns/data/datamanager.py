@@ -19,19 +19,30 @@ from tyro.conf import Suppress
 
 from adele_ns.data.dataparser import AdeleDataParserConfig
 from adele_ns.data.dataset import AlbumDataset, pixel_batch
-from adele_ns.data.options import LoadingOptions
+from adele_ns.data.layouts import find_poses
+from adele_ns.data.options import DepthOptions, LoadingOptions
 from adele_ns.data.outputs import host_cameras
+from adele_ns.data.reading import read_capture
 from adele_ns.data.scene import Scene
 from adele_ns.data.stock import read_with_stock_parser
+from adele_ns.errors import AdeleError
+from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.views import Views
+from adele_ns.host.files import write_whole
+
+POSES_FILE = "poses.json"
 
 
 @dataclass
-class AdeleDataManagerConfig(LoadingOptions, FullImageDatamanagerConfig):
+class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerConfig):
     """How photos become training views."""
 
     _target: type = field(default_factory=lambda: AdeleDataManager)
     dataparser: AnnotatedDataParserUnion = field(default_factory=AdeleDataParserConfig)
+    run_dir: Suppress[Path | None] = None
+    """The run's folder, which keeps the poses of bare photos."""
+    sized_for_gpu: Suppress[bool] = False
+    """Fixed when the run is planned, so that it keeps its resolution on any other device."""
 
     # `ns-render dataset` insists on this base class. Its options do nothing here, so they are hidden.
     masks_on_gpu: Suppress[bool] = False
@@ -46,6 +57,26 @@ class AdeleDataManagerConfig(LoadingOptions, FullImageDatamanagerConfig):
     train_cameras_sampling_strategy: Suppress[Literal["random"]] = "random"
     train_cameras_sampling_seed: Suppress[int] = 0
     fps_reset_every: Suppress[int] = 0
+
+    @property
+    def solved_poses(self) -> Path | None:
+        """The file of poses that this run found for its bare photos."""
+        return self.run_dir / POSES_FILE if self.run_dir and (self.run_dir / POSES_FILE).exists() else None
+
+    def keep_poses_in(self, run_dir: Path, device_type: str = "auto") -> None:
+        """Binds the config to a run. Bare photos get their poses now, unless an earlier run hands its own on."""
+        from adele_ns.sources.poses import solve_poses
+
+        if run_dir == self.run_dir:
+            return
+        data, inherited, destination = Path(self.data or self.dataparser.data), self.solved_poses, run_dir / POSES_FILE
+        destination.unlink(missing_ok=True)  # left by an attempt that saved no checkpoint
+        if inherited:
+            write_whole(destination, inherited.read_bytes())
+        elif self.run_dir is None and isinstance(self.dataparser, AdeleDataParserConfig) and not find_poses(data):
+            on_gpu = device_type != "cpu" and torch.cuda.is_available()
+            solve_poses(data, destination, self, self.masks, "cuda" if on_gpu else "cpu")
+        self.run_dir = run_dir
 
 
 class AdeleDataManager(VanillaDataManager):
@@ -71,12 +102,15 @@ class AdeleDataManager(VanillaDataManager):
         self.world_size, self.local_rank = world_size, local_rank
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
         parser = config.dataparser
-        capture = (
-            parser.setup().capture if isinstance(parser, AdeleDataParserConfig) else read_with_stock_parser(parser)
-        )
+        if not isinstance(parser, AdeleDataParserConfig):
+            capture = read_with_stock_parser(parser)
+        elif config.run_dir and not (config.solved_poses or find_poses(config.data)):
+            raise AdeleError(f"{config.data} has no camera poses, and {config.run_dir / POSES_FILE} is missing.")
+        else:
+            capture = read_capture(config.data, parser, config.solved_poses)
         # The other parsers apply their factor themselves.
         downscale = isinstance(parser, AdeleDataParserConfig | ColmapDataParserConfig) and parser.downscale_factor
-        self.scene = Scene(capture, config, torch.device(device).type == "cuda", downscale or 1)
+        self.scene = Scene(capture, config, config.sized_for_gpu, downscale or 1)
         self.model_to_input = torch.from_numpy(capture.model_to_input)
         """[4, 4] float64 similarity from the model frame to the frame and units of the user's poses."""
         self.region = self.scene.region
@@ -86,6 +120,9 @@ class AdeleDataManager(VanillaDataManager):
 
         self.train_dataset = AlbumDataset(self.scene.train, capture.model_to_input)
         self.eval_dataset = AlbumDataset(self.scene.eval, capture.model_to_input)
+        for dataset in (self.train_dataset, self.eval_dataset):
+            if dataset.album is self.scene.train:  # the model applies refined poses by this
+                dataset.cameras.metadata = {"train_index": torch.arange(len(dataset))[:, None]}
         self.train_dataparser_outputs = self.train_dataset._dataparser_outputs
         self.train_pixel_sampler = PixelSamplerConfig().setup()  # the exporters set its batch size
         self.eval_dataloader = self.fixed_indices_eval_dataloader = FixedIndicesEvalDataloader(
@@ -99,6 +136,16 @@ class AdeleDataManager(VanillaDataManager):
             self._train_views, summary = self.scene.load_train_views()
             print("\n".join(summary), flush=True)
         return self._train_views
+
+    def train_indices(self) -> torch.Tensor:
+        """[V] each training view's index in `train_dataset`, which also holds the photos that were skipped."""
+        return torch.tensor(self.scene.useful)
+
+    def starting_depths(self, wanted: bool) -> Depths | None:
+        """From the source that the options name or, if `wanted`, the best available. None leaves it to stereo."""
+        from adele_ns.sources.depths import starting_depths
+
+        return starting_depths(self.scene, self.config, wanted, torch.device(self.device))
 
     def eval_views(self) -> Views:
         """The held-out views or, if there are none, the training views. On the CPU."""

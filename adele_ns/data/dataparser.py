@@ -34,7 +34,7 @@ class AdeleDataParser(DataParser):
         return read_capture(self.config.data, self.config)
 
     def _generate_dataparser_outputs(self, split: str = "train", **kwargs: Any) -> DataparserOutputs:
-        """The photos as they are on disk, for other methods. ADELE's own datamanager takes `capture`."""
+        """The photos as they are on disk, for other methods."""
         shots = self.capture.train if split == "train" else self.capture.held_out or self.capture.train
         for shot in shots:
             if any((*shot.lens.divisor, *shot.lens.prism)) or (shot.posed_as_displayed and shot.orientation > 1):

@@ -72,8 +72,9 @@ def images_in(folder: Path) -> list[Path]:
 class Finder:
     """Looks names up below a capture's folder, listing each subfolder once."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, data: Path) -> None:
+        """`data` is the folder, or a file in it."""
+        self.root = data if data.is_dir() else data.parent
         self._indices: dict[Path, dict[tuple[str, str], Path]] = {}
 
     def _folder(self, *names: str) -> Path | None:

@@ -45,7 +45,12 @@ def choose_model_frame(poses: np.ndarray, orientation: int = 1) -> np.ndarray:
     centre = meeting_point(eyes, poses[..., 2])
     axes = np.eye(3) if up is None else Rotation.align_vectors([up], [[0, 0, 1]])[0].as_matrix()
     scale = np.abs((eyes - centre) @ axes).max()
-    return np.vstack([np.column_stack([axes * scale, centre]), [0, 0, 0, 1]])
+    return square(np.column_stack([axes * scale, centre]))
+
+
+def square(rows: object) -> np.ndarray:
+    """[4, 4] from a transform of three or four rows."""
+    return np.vstack([np.asarray(rows, dtype=float)[:3], [0, 0, 0, 1]])
 
 
 def decompose(similarity: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -58,6 +63,10 @@ def points_in_model(points: np.ndarray, model_to_input: np.ndarray) -> torch.Ten
     """Points [..., 3] of the input, which become float32 only once they are centred."""
     scale, axes, centre = decompose(model_to_input)
     return torch.from_numpy((points - centre) @ axes / scale).float()
+
+
+def points_in_input(points: torch.Tensor, model_to_input: np.ndarray) -> np.ndarray:
+    return points.double().numpy() @ model_to_input[:3, :3].T + model_to_input[:3, 3]
 
 
 def cameras_in_model(shots: list[Shot], lenses: list[Lens], model_to_input: np.ndarray) -> Pinholes:

@@ -96,3 +96,9 @@ def same_shape(a: Size, b: Size) -> bool:
     """Whether one size is the other scaled, allowing each side a pixel of rounding."""
     small, large = sorted((a, b))
     return abs(small[0] * large[1] - small[1] * large[0]) <= sum(large)
+
+
+def fitted(size: Size, longest_side: int) -> Size:
+    """The size of the same shape whose sides are at most this long."""
+    scale = min(1.0, longest_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

@@ -14,6 +14,7 @@ from PIL import Image
 from adele_ns.data.capture import Capture, Shot
 from adele_ns.data.frame import meeting_point
 from adele_ns.data.photos import in_threads, read_mask, read_photo
+from adele_ns.data.split import spread
 from adele_ns.errors import AdeleError
 
 SAMPLES = 12
@@ -48,7 +49,7 @@ def understand_masks(capture: Capture, choice: str) -> MaskMeanings:
     """The user's choice applies to mask files or, if there are none, to the alpha channel."""
     if choice == "none":
         return MaskMeanings()
-    shots = [capture.train[i] for i in np.unique(np.linspace(0, len(capture.train) - 1, SAMPLES).round().astype(int))]
+    shots = [capture.train[i] for i in spread(len(capture.train), SAMPLES)]
     has_files = any(shot.mask for shot in capture.train)
     if choice != "auto" and not has_files:
         if not any(shot.has_alpha for shot in capture.train):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -26,3 +27,23 @@ class LoadingOptions:
     """Shrink larger photos to this. By default about 0.6 on a CPU and 2 on a GPU, and less for very many photos."""
     region: tuple[float, float, float, float, float, float] | None = None
     """The box to reconstruct, in the frame of your poses: lowest x y z, then highest x y z. By default it is found."""
+
+
+@dataclass
+class PoseOptions:
+    """Where poses come from if the folder holds only photos."""
+
+    poses: Literal["colmap", "vggt"] = "colmap"
+    """What finds the poses of bare photos. A capture's own poses are always used as they are."""
+    vggt_weights: str | None = None
+    """VGGT's weights: a folder, a .pt file, or a name on the model hub. facebook/VGGT-1B is non-commercial."""
+
+
+@dataclass
+class DepthOptions(PoseOptions):
+    """Where the depth of the starting shape comes from."""
+
+    depth: Literal["auto", "photos", "capture", "vggt"] = "auto"
+    """photos: stereo. capture: its depth maps. auto: the best available for adele-scene, and otherwise photos."""
+    depth_run: Path | None = None
+    """The config.yml of a nerfacto or splatfacto run to take the depth from. Opening it can run code that it names."""

@@ -26,6 +26,14 @@ def host_cameras(cameras: Pinholes, lenses: list[Lens] | None = None) -> Cameras
     return Cameras(poses, fx, fy, cx, cy, width, height, distortion, types)
 
 
+def pinholes(cameras: Cameras) -> Pinholes:
+    """The inverse of `host_cameras`, without any distortion."""
+    cameras = cameras.to("cpu")
+    poses = cameras.camera_to_worlds[:, :3].float() * torch.from_numpy(FLIP_YZ).float()
+    intrinsics = torch.cat([cameras.fx, cameras.fy, cameras.cx, cameras.cy], -1).float()
+    return Pinholes(intrinsics, poses[..., :3], poses[..., 3], torch.cat([cameras.width, cameras.height], -1))
+
+
 def dataparser_outputs(shots: list[Shot], lenses: list[Lens], model_to_input: np.ndarray) -> DataparserOutputs:
     """The recorded transform and scale lead back to the frame of the user's poses."""
     scale, axes, centre = decompose(model_to_input)

@@ -7,6 +7,7 @@ from itertools import combinations
 import torch
 from PIL import Image, ImageDraw
 
+from adele_ns.data.split import spread
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
 
@@ -17,8 +18,7 @@ EMPTY_TINT, IGNORED_TINT, REGION_COLOUR = (40, 60, 160), (200, 30, 30), (0, 255,
 
 def draw_region(views: Views, region: Region) -> Image.Image:
     """The region's edges are green, empty space outside silhouettes is blue, and ignored pixels are red."""
-    chosen = torch.linspace(0, len(views) - 1, COLUMNS * ROWS).round().long().unique().tolist()
-    tiles = [_tile(views, index, region) for index in chosen]
+    tiles = [_tile(views, index, region) for index in spread(len(views), COLUMNS * ROWS)]
     width, height = max(tile.width for tile in tiles), max(tile.height for tile in tiles)
     sheet = Image.new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height))
     for place, tile in enumerate(tiles):

@@ -1,4 +1,4 @@
-"""Decoding photos and masks at the size that training wants."""
+"""Decoding photos, masks and depth maps at the size that training wants."""
 
 from __future__ import annotations
 
@@ -95,15 +95,33 @@ def read_photo(shot: Shot, size: Size) -> tuple[Image.Image, Image.Image | None]
 def read_mask(path: Path, shot: Shot, size: Size) -> Image.Image:
     """A mask file as a grey image that lines up with the photo: 255 is kept."""
     with _opened(path) as image:
-        own = _orientation(image) if shot.posed_as_displayed else 1
-        mask = Image.fromarray(_coverage(image))
-    # A mask may have been drawn on the photo as it is displayed while the camera describes it as stored, or vice versa.
-    other = shot.orientation if shot.posed_as_displayed else UNDO.get(shot.orientation, shot.orientation)
-    for orientation in (own, other):
-        if same_shape(turned(mask.size, orientation), shot.lens.size):
-            return _upright(mask, orientation).resize(size, Image.Resampling.BILINEAR)
+        own, mask = _orientation(image), Image.fromarray(_coverage(image))
+    return _lined_up(mask, own, shot, path).resize(size, Image.Resampling.BILINEAR)
+
+
+def read_depth(path: Path, shot: Shot) -> Image.Image:
+    """A depth file as a float image that lines up with the photo, at its own size and in its own units."""
+    if path.suffix.lower() == ".npy":
+        with reading(path):
+            own, values = 1, np.load(path).squeeze().astype(np.float32)
+    else:
+        with _opened(path) as image:
+            if not image.mode.startswith(("I", "F")):
+                raise ValueError("it is an ordinary picture, not a depth map of 16 or 32 bits.")
+            own, values = _orientation(image), np.asarray(image, np.float32)
+    if values.ndim != 2:
+        raise AdeleError(f"{path} has the shape {values.shape}, but a depth map has one value for each pixel.")
+    return _lined_up(Image.fromarray(np.nan_to_num(values, posinf=0).clip(0)), own, shot, path)
+
+
+def _lined_up(image: Image.Image, own_orientation: int, shot: Shot, path: Path) -> Image.Image:
+    # It may have been made for the photo as it is displayed while the camera describes it as stored, or vice versa.
+    undone = UNDO.get(shot.orientation, shot.orientation)
+    for orientation in (own_orientation, shot.orientation) if shot.posed_as_displayed else (1, undone):
+        if same_shape(turned(image.size, orientation), shot.lens.size):
+            return _upright(image, orientation)
     raise AdeleError(
-        f"The mask {path} is {mask.width}x{mask.height}, which is not the shape of its photo, "
+        f"{path} is {image.width}x{image.height}, which is not the shape of its photo, "
         f"{shot.lens.size[0]}x{shot.lens.size[1]}."
     )
 
@@ -126,10 +144,10 @@ def _coverage(image: Image.Image) -> np.ndarray:
 
 
 def undistort(image: Image.Image, lens: Lens) -> np.ndarray:
-    """The picture that `lens.pinhole()` would have taken. Colours stay sharp, and masks do not ring."""
+    """The picture that `lens.pinhole()` would have taken. Masks do not ring, and depths do not blend."""
     if lens.is_pinhole:
         return np.asarray(image)
-    method = cv2.INTER_LINEAR if image.mode == "L" else cv2.INTER_LANCZOS4
+    method = {"L": cv2.INTER_LINEAR, "F": cv2.INTER_NEAREST}.get(image.mode, cv2.INTER_LANCZOS4)
     source = np.asarray(image.convert("RGBa") if image.mode == "RGBA" else image)
     result = cv2.remap(source, undistortion_map(lens)[0], None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     if image.mode == "RGBA":

@@ -11,6 +11,7 @@ from adele_ns.data.capture import Capture, Entry, Listing, Shot
 from adele_ns.data.files import Finder, reading
 from adele_ns.data.frame import choose_model_frame
 from adele_ns.data.layouts import read_listing
+from adele_ns.data.layouts.bare import read_solved
 from adele_ns.data.lens import Lens, Size, same_shape
 from adele_ns.data.options import ParsingOptions
 from adele_ns.data.photos import Header, read_header, turned
@@ -21,10 +22,13 @@ FEWEST_PHOTOS = 3
 MOST_PHOTOS = 2000
 
 
-def read_capture(data: Path, options: ParsingOptions) -> Capture:
-    """Recognises the layout of a folder and reads it."""
-    capture = check_listing(read_listing(data), options)
-    masks = Finder(data if data.is_dir() else data.parent).mask_folder()
+def read_capture(data: Path, options: ParsingOptions, solved: Path | None = None) -> Capture:
+    """Recognises the layout of a folder and reads it. `solved` holds poses that were found for its bare photos."""
+    if solved is None:
+        capture = check_listing(read_listing(data), options)
+    else:
+        capture = check_listing(read_solved(solved, Finder(data)), ParsingOptions(options.eval_interval, "apply"))
+    masks = Finder(data).mask_folder()
     if masks and not any(shot.mask for shot in capture.train):
         capture.notes.append(f"Nothing in {masks} is used: no mask there could be matched to a photo.")
     return capture
@@ -32,7 +36,7 @@ def read_capture(data: Path, options: ParsingOptions) -> Capture:
 
 def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.ndarray | None = None) -> Capture:
     """Skips missing photos, validates the cameras and fits them to the photos."""
-    source, entries, notes = listing.source, listing.entries, []
+    source, entries, notes = listing.source, listing.entries, list(listing.notes)
     if options.eval_interval is not None:
         if options.eval_interval < 2:
             raise AdeleError(f"eval-interval must be at least 2, not {options.eval_interval}.")
@@ -58,7 +62,7 @@ def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.
         for entry, photo, header in present:
             lens = _fitted_lens(entry, turned(header.size, header.orientation if displayed else 1), source)
             pose = _rigid_pose(entry, source)
-            shot = Shot(photo, pose, lens, entry.mask, header.has_alpha, header.orientation, displayed)
+            shot = Shot(photo, pose, lens, entry.mask, header.has_alpha, header.orientation, displayed, entry.depth)
             shots[entry.held_out].append(shot)
     if rotated:
         how = "after that rotation" if displayed else "as they are stored, without it"

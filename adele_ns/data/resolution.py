@@ -14,8 +14,9 @@ GPU_PIXELS = 2e6
 TOTAL_PIXELS = 300e6
 TOLERANCE = 1.2
 """A photo this little too large is left alone: resampling would cost more sharpness than it saves time."""
-BYTES_PER_PIXEL = 12
-BASE_BYTES = 2e9
+BYTES_PER_PIXEL = 16
+BASE_BYTES = 1.6e9
+"""Fitted to the peak memory of runs on 15 and on 297 megapixels."""
 
 
 def padded_pixels(sizes: list[Size]) -> int:

@@ -65,19 +65,25 @@ class Scene:
             views = replace(views, points=points if len(points) else None)
         return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.capture.notes, *notes]
 
-    def _without_useless(self, views: Views) -> tuple[Views, list[str]]:
-        """Drops photos that are hidden entirely, and those whose missing or blank silhouette would wreck the shape."""
-        useless = []
-        for index in range(len(views)):
+    @cached_property
+    def useful(self) -> list[int]:
+        """The training photos, less those that are hidden entirely or have a missing or blank silhouette."""
+
+        def is_useful(index: int) -> bool:
             rgba, usable = self.train.picture(index)
             alpha = np.ascontiguousarray(rgba[..., 3])
-            useless.append(not usable.any() or (views.has_masks and (alpha.min() == 255 or alpha.max() == 0)))
-        if not any(useless):
+            return bool(usable.any()) and not (silhouettes and (alpha.min() == 255 or alpha.max() == 0))
+
+        silhouettes = self.meanings.has_silhouettes
+        return list(filter(is_useful, range(len(self.train.shots))))
+
+    def _without_useless(self, views: Views) -> tuple[Views, list[str]]:
+        if not (useless := set(range(len(views))).difference(self.useful)):
             return views, []
-        example = self.train.shots[useless.index(True)].photo
-        note = f"Skipped {sum(useless)} photos whose mask is missing or blank, such as {example}."
-        keep = ~torch.tensor(useless)
-        if keep.sum() < FEWEST_PHOTOS:
+        example = self.train.shots[min(useless)].photo
+        note = f"Skipped {len(useless)} photos whose mask is missing or blank, such as {example}."
+        keep = torch.tensor(self.useful)
+        if len(keep) < FEWEST_PHOTOS:
             raise AdeleError(f"{note} That leaves too few; set the masks option to 'none' to train without masks.")
         return replace(views, cameras=views.cameras[keep], rgba=views.rgba[keep], usable=views.usable[keep]), [note]
 
@@ -105,6 +111,7 @@ class Scene:
             f"Resolution: {working}" + ("" if working == original else f", shrunk from {original}"),
             f"Masks: {self.meanings}",
             f"Sparse points: {'none' if views.points is None else len(views.points)}",
+            f"Depth maps: {sum(shot.depth is not None for shot in capture.train) or 'none'}",
         ]
 
 

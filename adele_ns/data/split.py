@@ -1,9 +1,11 @@
-"""Which photos are held out for evaluation."""
+"""Choosing among photos: those to hold out for evaluation, and a few to stand for all."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from adele_ns.data.capture import Entry
 
@@ -28,3 +30,8 @@ def hold_out_every(entries: list[Entry], interval: int) -> list[Entry]:
     """Holds out every n-th photo by name, starting with the first, in place of any split that the data names."""
     ordered = sorted(entries, key=lambda entry: entry.name)
     return [replace(entry, held_out=index % interval == 0) for index, entry in enumerate(ordered)]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """At most `most` of the indices below `count`, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from nerfstudio.data.dataparsers.sdfstudio_dataparser import SDFStudioDataParser
 
 from adele_ns.data.capture import FLIP_YZ, Capture, Entry, Listing
 from adele_ns.data.files import read_json, reading
+from adele_ns.data.frame import decompose, points_in_input, square
 from adele_ns.data.lens import Lens
 from adele_ns.data.options import ParsingOptions
 from adele_ns.data.reading import check_listing
@@ -26,12 +28,7 @@ LEGACY_APPLIED_TRANSFORM = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]
 
 def read_with_stock_parser(config: DataParserConfig) -> Capture:
     """Keeps the parser's split and model frame."""
-    config, name = copy(config), type(config).__name__.removesuffix("DataParserConfig")
-    # Each of these would ask a question, and then write into the user's folder.
-    if isinstance(config, ColmapDataParserConfig):
-        config.downscale_factor = 1
-    elif isinstance(config, NerfstudioDataParserConfig):
-        config.load_3D_points = False
+    config, name = unprompted(config), type(config).__name__.removesuffix("DataParserConfig")
     try:
         with reading(config.data):
             parser = config.setup()
@@ -47,32 +44,39 @@ def read_with_stock_parser(config: DataParserConfig) -> Capture:
             entries += [entry for entry in held_out if entry.name not in trained]
             break
     points = train.metadata.get("points3D_xyz")
-    read_points = None if points is None else lambda: points.double().numpy() @ to_input[:3, :3].T + to_input[:3, 3]
-    listing = Listing(f"as read by the {name} dataparser", config.data, entries, read_points)
+    read_points = None if points is None else partial(points_in_input, points, to_input)
+    depth_unit = train.metadata.get("depth_unit_scale_factor", 1) * train.dataparser_scale * decompose(to_input)[0]
+    listing = Listing(f"as read by the {name} dataparser", config.data, entries, read_points, depth_unit=depth_unit)
     return check_listing(listing, ParsingOptions(), to_input)
 
 
-def _square(rows: object) -> np.ndarray:
-    return np.vstack([np.asarray(rows, dtype=float)[:3], [0, 0, 0, 1]])
+def unprompted(config: DataParserConfig) -> DataParserConfig:
+    """A copy without the options that would ask a question, and then write into the user's folder."""
+    config = copy(config)
+    if isinstance(config, ColmapDataParserConfig):
+        config.downscale_factor = 1
+    elif isinstance(config, NerfstudioDataParserConfig):
+        config.load_3D_points = False
+    return config
 
 
 def _model_to_input(config: DataParserConfig, outputs: DataparserOutputs) -> np.ndarray:
     """Two parsers record a transform that does not lead to the frame of the poses in their file."""
-    transform, scale = _square(outputs.dataparser_transform), float(outputs.dataparser_scale)
+    transform, scale = square(outputs.dataparser_transform), float(outputs.dataparser_scale)
     if isinstance(config, NerfstudioDataParserConfig):
         meta = read_json(config.data if config.data.suffix == ".json" else config.data / "transforms.json")
         assumed = LEGACY_APPLIED_TRANSFORM if (config.data / "colmap/sparse/0").exists() else np.eye(4)
-        transform = transform @ np.linalg.inv(_square(meta.get("applied_transform", assumed)))
+        transform = transform @ np.linalg.inv(square(meta.get("applied_transform", assumed)))
         scale /= float(meta.get("applied_scale", 1))
     elif isinstance(config, SDFStudioDataParserConfig):
-        oriented = _square(outputs.metadata["transform"]) if config.auto_orient else np.eye(4)
-        to_measured = _square(read_json(config.data / "meta_data.json").get("worldtogt", np.eye(4)))
+        oriented = square(outputs.metadata["transform"]) if config.auto_orient else np.eye(4)
+        to_measured = square(read_json(config.data / "meta_data.json").get("worldtogt", np.eye(4)))
         transform = oriented @ np.linalg.inv(to_measured)
     return np.linalg.inv(np.diag([scale, scale, scale, 1]) @ transform)
 
 
 def _entries(outputs: DataparserOutputs, to_input: np.ndarray, held_out: bool) -> list[Entry]:
-    entries = []
+    entries, depths = [], outputs.metadata.get("depth_filenames")
     for index, photo in enumerate(map(Path, outputs.image_filenames)):
         camera = outputs.cameras[index]
         kind = CameraType(int(camera.camera_type))
@@ -82,7 +86,8 @@ def _entries(outputs: DataparserOutputs, to_input: np.ndarray, held_out: bool) -
         fx, fy, cx, cy = map(float, (camera.fx, camera.fy, camera.cx, camera.cy))
         size, fisheye = (int(camera.width), int(camera.height)), kind == CameraType.FISHEYE
         lens = Lens(size, fx, fy, cx, cy, tuple(radial), tangential=(p1, p2), fisheye=fisheye)
-        pose = to_input @ _square(camera.camera_to_worlds) * FLIP_YZ
+        pose = to_input @ square(camera.camera_to_worlds) * FLIP_YZ
         mask = outputs.mask_filenames[index] if outputs.mask_filenames else None
-        entries.append(Entry(str(photo), photo if photo.is_file() else None, pose, lens, mask, held_out))
+        depth = Path(depths[index]) if depths and Path(depths[index]).is_file() else None
+        entries.append(Entry(str(photo), photo if photo.is_file() else None, pose, lens, mask, held_out, depth))
     return entries

@@ -117,3 +117,13 @@ def test_the_users_box_is_in_the_frame_of_the_poses(tmp_path):
     manager = manager_for(tmp_path, region=(*low, *high))
     corners = manager.region.corners().double() @ manager.model_to_input[:3, :3].T + manager.model_to_input[:3, 3]
     assert corners[[0, 7]].numpy() == pytest.approx(np.stack([low, high]), abs=1e-3)
+
+
+def test_views_know_their_place_among_the_photos(tmp_path):
+    write_colmap(tmp_path, rig := Rig())
+    rig.save(tmp_path / "masks", rig.silhouette)
+    (tmp_path / "masks/002.png").unlink()
+    manager = manager_for(tmp_path)
+    assert manager.train_indices().tolist() == [0, 1, 3, 4, 5, 6, 7]
+    assert manager.fixed_indices_eval_dataloader.get_camera(5)[0].metadata["train_index"].item() == 5
+    assert not manager_for(tmp_path, AdeleDataParserConfig(eval_interval=4)).eval_dataset.cameras.metadata

@@ -97,5 +97,10 @@ def test_small_photos_keep_their_size(size):
 def test_large_captures_fit_the_budget_and_use_it(sizes, on_gpu):
     limit = automatic_limit(sizes, on_gpu)
     working = [shrunk(size, limit) for size in sizes]
-    assert expected_bytes(working) < 6e9
+    assert expected_bytes(working) < 7e9
     assert limit >= (2e6 if on_gpu else 0.6e6) or padded_pixels(working) > 0.97 * TOTAL_PIXELS
+
+
+@pytest.mark.parametrize(("sizes", "measured"), [([(640, 480)] * 48, 1.8e9), ([(813, 609)] * 600, 6.2e9)])
+def test_the_memory_estimate_covers_the_measured_peaks(sizes, measured):
+    assert measured <= expected_bytes(sizes) < 1.05 * measured

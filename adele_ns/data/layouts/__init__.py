@@ -29,22 +29,25 @@ READERS = {
 """The file that gives each layout away. Where a folder holds several, the first wins."""
 
 READERS_BY_SUFFIX = {".json": read_transforms, ".npz": read_idr, ".npy": read_llff}
+EXPECTED = (
+    "transforms.json, transforms_train.json, meta_data.json, cameras*.npz, poses_bounds.npy, "
+    "or a COLMAP model in sparse/ or sparse/0"
+)
 
 
-def read_listing(data: Path) -> Listing:
-    """Reads a capture's folder, or the file in it that holds the poses."""
+def find_poses(data: Path) -> Path | None:
+    """The file that holds the poses. `data` is a capture's folder, or that file."""
     if not data.exists():
         raise AdeleError(f"{data} does not exist.")
     if data.is_file():
-        root, found = data.parent, [(data, READERS.get(data.name) or READERS_BY_SUFFIX.get(data.suffix.lower()))]
-    else:
-        root, found = data, [(path, read) for pattern, read in READERS.items() for path in sorted(data.glob(pattern))]
-    for source, read in found:
-        if read:
+        return data
+    return next((path for pattern in READERS for path in sorted(data.glob(pattern))), None)
+
+
+def read_listing(data: Path) -> Listing:
+    if source := find_poses(data):
+        readers = (read for pattern, read in READERS.items() if source.match(pattern))
+        if read := next(readers, READERS_BY_SUFFIX.get(source.suffix.lower())):
             with reading(source):
-                return read(source, Finder(root))
-    raise AdeleError(
-        f"Found no camera poses in {data}. Expected transforms.json, transforms_train.json, meta_data.json, "
-        "cameras*.npz, poses_bounds.npy, or a COLMAP model in sparse/ or sparse/0. "
-        "For bare photos or a video, run ns-process-data first."
-    )
+                return read(source, Finder(data))
+    raise AdeleError(f"Found no camera poses in {data}. Expected {EXPECTED}. For a video, run ns-process-data first.")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from nerfstudio.data.utils import colmap_parsing_utils as host
+from scipy.spatial.transform import Rotation
 
 from adele_ns.data.capture import Entry, Listing
 from adele_ns.data.files import Finder, read_lines, reading
@@ -37,7 +38,7 @@ def read_colmap(source: Path, finder: Finder) -> Listing:
     for name, camera, quaternion, translation in sorted(_read_images(source), key=lambda image: image[0]):
         if camera not in lenses:
             raise ValueError(f"{name} uses camera {camera}, which cameras{source.suffix} does not list.")
-        rotation = host.qvec2rotmat(quaternion / np.linalg.norm(quaternion)).T
+        rotation = Rotation.from_quat(np.roll(quaternion, -1)).as_matrix().T
         photo = finder.image(name, photos) or finder.image(name)
         mask = photo and finder.mask(photo, masks, Path(name.replace("\\", "/")).parent)
         entries.append(Entry(name, photo, np.column_stack([rotation, -rotation @ translation]), lenses[camera], mask))

@@ -20,7 +20,7 @@ FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
 
 
 def read_transforms(source: Path, finder: Finder) -> Listing:
-    """The poses are taken as they are written, so `applied_transform` and `applied_scale` play no part."""
+    """The poses are taken as they are written, without undoing `applied_transform` and `applied_scale`."""
     meta = read_json(source)
     blender = source.name == "transforms_train.json"
     # Blender's splits reuse names, so they cannot share one folder of masks.
@@ -39,12 +39,14 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
         lists = {name: set(map(finder.image, meta[key])) for name, key in keys.items() if meta.get(key)}
         entries = apply_named_split(entries, lists)
     cloud = finder.root / (meta.get("ply_file_path") or "").replace("\\", "/")
+    depth_unit = meta.get("depth_unit_scale_factor") or meta.get("integer_depth_scale") or Listing.depth_unit
     return Listing(
         layout,
         source,
         entries,
         read_points=partial(_read_cloud, cloud) if cloud.is_file() else None,
         masks_are_silhouettes=blender and not any(frame.get("mask_path") for frame in meta["frames"]),
+        depth_unit=float(depth_unit) * float(meta.get("applied_scale") or 1),
     )
 
 
@@ -58,7 +60,9 @@ def _entries(meta: dict[str, Any], finder: Finder, masks: Path | None) -> list[E
             mask = photo and finder.mask(photo, masks or photo.parent.parent / f"{photo.parent.name}_mask")
         pose = np.array(frame["transform_matrix"], dtype=float).reshape(-1, 4) * FLIP_YZ
         fields = {key: value for key, value in (*meta.items(), *frame.items()) if value is not None}
-        entries.append(Entry(frame["file_path"], photo, pose, partial(_lens, fields), mask))
+        depth = frame.get("depth_file_path") or frame.get("depth_path")
+        depth = finder.image(depth) if depth else None
+        entries.append(Entry(frame["file_path"], photo, pose, partial(_lens, fields), mask, depth=depth))
     return entries
 
 

@@ -1,0 +1,1 @@
+"""What a run starts from besides its photos: depth maps, and poses for photos that have none."""
