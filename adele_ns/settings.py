@@ -32,6 +32,8 @@ class FieldSettings:
     """The encoding of the signed distance."""
     shape_width: int = 32
     """Hidden units of the distance network."""
+    base_resolution: int = 0
+    """Cells across a fixed grid that holds the starting shape, to which the network adds the rest; 0 for none."""
     colour_grid: HashGridSettings | None = field(
         default_factory=lambda: HashGridSettings(levels=8, log2_size=18, coarsest=24, cell_pixels=1.0)
     )
@@ -44,6 +46,8 @@ class FieldSettings:
     """Blend a branch on the reflected direction with the one on the view direction."""
     exposure: bool = True
     """Learn each photo's exposure and white balance."""
+    embedding: int = 0
+    """Values learned for each photo and given to the colour networks, for light that changes between photos."""
 
 
 @dataclass
@@ -96,6 +100,8 @@ class GridSettings:
     """Longest time between triangulations."""
     rate: float = 0.0
     """Learning rate of the points, in sides of the region."""
+    overlap: bool = False
+    """Triangulate while training goes on, and use each grid from the moment that the next is due."""
 
 
 @dataclass
@@ -126,8 +132,14 @@ class LossSettings:
 class Settings:
     """How a mesh is reconstructed."""
 
+    fit_to_device: bool = True
+    """On a GPU, enlarge the batch, grid and hash sizes that were left at the preset's values."""
+    region: Literal["subject", "scene"] = "subject"
+    """The region that is found: a box around the subject, or a cube of 1.5 times the cameras' distance."""
+    refine_poses: bool = True
+    """Correct the poses if the photos clearly fit better that way."""
     start: Literal["stereo", "sphere"] = "stereo"
-    """The starting shape: silhouettes and coarse stereo, or a sphere."""
+    """The starting shape: silhouettes and coarse depth maps, or a sphere."""
     networks: FieldSettings = field(default_factory=FieldSettings)
     """The networks."""
     volume: VolumeSettings = field(default_factory=VolumeSettings)
@@ -138,6 +150,8 @@ class Settings:
     """The Delaunay grid."""
     losses: LossSettings = field(default_factory=LossSettings)
     """The weights of the losses."""
+    passes: int = 1
+    """Batches whose gradients are accumulated in a step. With fewer mesh views, more passes save memory."""
     colour_rate: float = 0.01
     """Peak learning rate of the appearance."""
     shape_rate: float = 0.005
@@ -160,9 +174,13 @@ class Preset:
 
     steps: int
     settings: Settings
+    wants_depth: bool = False
+    """Whether to start from the best source of depth that there is, unasked."""
 
 
 _PAPER = Settings(
+    fit_to_device=False,
+    refine_poses=False,
     start="sphere",
     networks=FieldSettings(
         shape_grid=HashGridSettings(levels=16, log2_size=19, coarsest=32, finest=2048, cell_pixels=0.0),
@@ -199,10 +217,24 @@ _PAPER = Settings(
     max_faces=None,
 )
 
+_SCENE = Settings(
+    region="scene",
+    networks=FieldSettings(
+        shape_grid=HashGridSettings(levels=10, log2_size=18, finest=2048, cell_pixels=1.5, falloff=1.0),
+        base_resolution=64,
+        colour_grid=HashGridSettings(levels=8, log2_size=19, coarsest=24, finest=2048, cell_pixels=1.0),
+        embedding=8,
+    ),
+    mesh=MeshSettings(views=6, pixels=8192),
+    grid=GridSettings(start_points=200_000, max_points=500_000, refine=(0.4, 0.8)),
+    max_faces=1_000_000,
+)
+
 PRESETS = {
     "adele": Preset(2000, Settings()),
     "adele-fast": Preset(
         700, Settings(grid=GridSettings(start_points=120_000, max_points=150_000, longest_interval=0.15))
     ),
     "adele-paper": Preset(4500, _PAPER),
+    "adele-scene": Preset(2500, _SCENE, wants_depth=True),
 }

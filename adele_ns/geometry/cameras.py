@@ -62,6 +62,12 @@ class Pinholes:
         matrices = self.unprojections().index_select(0, views)
         return matrices[..., 0] * pixels[:, :1] + matrices[..., 1] * pixels[:, 1:] + matrices[..., 2]
 
+    def rays(self) -> Tensor:
+        """[H, W, 3] the same through every pixel centre of the first camera."""
+        u, v = (torch.arange(size, device=self.eyes.device)[:, None] + 0.5 for size in self.sizes[0].tolist())
+        per_u, per_v, corner = self.unprojections()[0].unbind(-1)
+        return u * per_u + (v * per_v + corner)[:, None]
+
     def pixel_width(self, point: Tensor) -> float:
         """The median width of a pixel at a point [3], in the world's units."""
         return float(((self.eyes - point).norm(dim=-1) / self.intrinsics[:, 0]).median())

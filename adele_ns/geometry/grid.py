@@ -66,8 +66,16 @@ class Grid(nn.Module):
         self.points = nn.Parameter(torch.empty(0, 3))
         self.register_buffer("tets", torch.empty(0, 4, dtype=torch.int32))
 
-    def set_points(self, points: Tensor) -> None:
-        """Replace all points but the hull's corners by [N, 3], as a new Parameter, and triangulate them."""
-        points = torch.cat([hull_corners(points.device), points.detach().clamp(-0.99 * HULL, 0.99 * HULL)])
-        self.tets = delaunay(points)
-        self.points = nn.Parameter(points, requires_grad=self.points.requires_grad)
+    def set_points(self, points: Tensor, tets: Tensor | None = None) -> None:
+        """Replace all points but the hull's corners by [N, 3], as a new Parameter. By default, triangulate them."""
+        self.tets = triangulate(points) if tets is None else tets
+        self.points = nn.Parameter(_enclosed(points), requires_grad=self.points.requires_grad)
+
+
+def _enclosed(points: Tensor) -> Tensor:
+    return torch.cat([hull_corners(points.device), points.detach().clamp(-0.99 * HULL, 0.99 * HULL)])
+
+
+def triangulate(points: Tensor) -> Tensor:
+    """The tetrahedra of a grid that is given these points [N, 3]."""
+    return delaunay(_enclosed(points))

@@ -23,6 +23,10 @@ class Mesh:
         a, b, c = (self.vertices.index_select(0, corner) for corner in self.faces.unbind(-1))
         return torch.linalg.cross(b - a, c - a) / 2
 
+    def normals(self, faces: Tensor) -> Tensor:
+        """[N, 3] unit normals of some faces [N]."""
+        return normalize(Mesh(self.vertices, self.faces.index_select(0, faces)).area_normals(), dim=-1, eps=1e-30)
+
     def vertex_normals(self) -> Tensor:
         """[N, 3] unit normals, weighted by area."""
         shares = self.area_normals().repeat_interleave(3, 0)

@@ -60,6 +60,6 @@ def box_span(origins: Tensor, directions: Tensor, extent: Tensor) -> tuple[Tenso
 
 def voxel_values(volume: Tensor, extent: Tensor, points: Tensor) -> Tensor:
     """[N] the values at points [N, 3] of a volume [X, Y, Z] that fills a centred box."""
-    counts = extent.new_tensor(volume.shape)
-    x, y, z = ((points / extent + 1) * (counts / 2)).clamp(min=0).minimum(counts - 1).long().unbind(1)
+    shares = (points / (2 * extent) + 0.5).clamp(0, 1 - 1e-6).unbind(1)
+    x, y, z = ((share * count).long().clamp(min=0) for share, count in zip(shares, volume.shape, strict=True))
     return volume[x, y, z]

@@ -6,6 +6,8 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
+from adele_ns.settings import FieldSettings
+
 HARMONICS = 16
 # Four bands of real spherical harmonics, as coefficients of monomials in x, y and z.
 _POLYNOMIALS = (
@@ -64,16 +66,19 @@ class Branch(nn.Module):
 class Appearance(nn.Module):
     """A branch on the view direction and, optionally, one on its reflection, blended per sample."""
 
-    def __init__(self, features: int, width: int, layers: int, reflections: bool) -> None:
+    def __init__(self, features: int, settings: FieldSettings) -> None:
         super().__init__()
-        self.view = Branch(features, 3 + HARMONICS, width, layers, 3 + reflections)
-        self.reflection = Branch(features, 1 + HARMONICS, width, layers, 3) if reflections else None
+        self.embedding, size = settings.embedding, (settings.colour_width, settings.colour_layers)
+        shared = HARMONICS + settings.embedding
+        self.view = Branch(features, 3 + shared, *size, 3 + settings.reflections)
+        self.reflection = Branch(features, 1 + shared, *size, 3) if settings.reflections else None
 
-    def forward(self, features: Tensor, directions: Tensor, normals: Tensor) -> Tensor:
-        """sRGB [3, K * N] from features [C, K * N] and unit directions and normals [3, N]."""
-        seen = self.view(features, torch.cat([directions, harmonics(normals)]))
+    def forward(self, features: Tensor, directions: Tensor, normals: Tensor, codes: Tensor | None) -> Tensor:
+        """sRGB [3, K * N] from features [C, K * N], unit directions and normals [3, N], and photos' codes [N, E]."""
+        codes = directions.new_zeros(self.embedding, directions.shape[1]) if codes is None else codes.T
+        seen = self.view(features, torch.cat([directions, harmonics(normals), codes]))
         if self.reflection is None:
             return seen
         cosine = (directions * normals).sum(0, keepdim=True)
-        reflected = self.reflection(features, torch.cat([cosine, harmonics(directions - 2 * cosine * normals)]))
+        reflected = self.reflection(features, torch.cat([cosine, harmonics(directions - 2 * cosine * normals), codes]))
         return torch.lerp(seen[:3], reflected, seen[3:])

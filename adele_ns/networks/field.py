@@ -24,9 +24,9 @@ class SurfaceField(nn.Module):
     def __init__(self, settings: FieldSettings) -> None:
         super().__init__()
         self.colour_grid = HashGrid(settings.colour_grid) if settings.colour_grid else None
-        self.shape = DistanceNetwork(settings.shape_grid, settings.shape_width, 0 if self.colour_grid else FEATURES)
+        self.shape = DistanceNetwork(settings, 0 if self.colour_grid else FEATURES)
         features = self.colour_grid.width if self.colour_grid else FEATURES
-        self.appearance = Appearance(features, settings.colour_width, settings.colour_layers, settings.reflections)
+        self.appearance = Appearance(features, settings)
         self.log_sharpness = nn.Parameter(torch.tensor(3.0))
 
     @property
@@ -54,9 +54,9 @@ class SurfaceField(nn.Module):
             return self.shape(points)[1:].T
         return (self.colour_grid(points) * self.colour_grid.gains[:, None]).T
 
-    def colour(self, features: Tensor, directions: Tensor, normals: Tensor) -> Tensor:
+    def colour(self, features: Tensor, directions: Tensor, normals: Tensor, codes: Tensor | None = None) -> Tensor:
         """sRGB [K * N, 3] from features [K * N, C] of K samples on each of N rays, sample by sample.
 
-        Directions, away from the eye, and normals are unit [N, 3].
+        Directions, away from the eye, and normals are unit [N, 3]. Codes [N, E] default to the mean photo's.
         """
-        return self.appearance(features.T, directions.T.contiguous(), normals.T.contiguous()).T
+        return self.appearance(features.T, directions.T.contiguous(), normals.T.contiguous(), codes).T

@@ -1,13 +1,15 @@
 """The signed distance network."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from adele_ns.networks.base import BaseDistance
 from adele_ns.networks.hash_grid import HashGrid
-from adele_ns.settings import HashGridSettings
+from adele_ns.settings import FieldSettings
 
 BETA = 100.0
 START_RADIUS = 0.5
@@ -34,13 +36,17 @@ class _Softplus(torch.autograd.Function):
 
 
 class DistanceNetwork(nn.Module):
-    """A hash grid joined with the position, one hidden layer, and the distance with any appearance features."""
+    """A hash grid joined with the position, one hidden layer, and the distance with any appearance features.
 
-    def __init__(self, grid: HashGridSettings, width: int, features: int) -> None:
+    With a base, the network's distance is a residual on top of it.
+    """
+
+    def __init__(self, settings: FieldSettings, features: int) -> None:
         super().__init__()
-        self.grid = HashGrid(grid)
-        self.hidden = nn.Linear(3 + self.grid.width, width)
-        self.output = nn.Linear(width, 1 + features)
+        self.grid = HashGrid(settings.shape_grid)
+        self.hidden = nn.Linear(3 + self.grid.width, settings.shape_width)
+        self.output = nn.Linear(settings.shape_width, 1 + features)
+        self.base = BaseDistance(settings.base_resolution) if settings.base_resolution else None
 
     @torch.no_grad()
     def make_sphere(self) -> None:
@@ -53,6 +59,15 @@ class DistanceNetwork(nn.Module):
         self.hidden.bias.zero_()
         self.output.weight[0], self.output.bias[0] = 4 / width, -START_RADIUS
 
+    @torch.no_grad()
+    def start_from_base(self, distance: Callable[[Tensor], Tensor]) -> None:
+        """Put a distance function into the base, if there is one, and make the residual zero."""
+        if self.base:
+            self.base.fill(distance)
+            self.hidden.weight[:, :3] = 0
+            self.output.weight[0, ::2] *= -1
+            self.output.bias[0] = -self.output.weight[0].sum() * math.log(2) / BETA
+
     def _hidden(self, points: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs, and the slopes of the hidden units."""
         weight, bias = BETA * self.hidden.weight, BETA * self.hidden.bias
@@ -62,7 +77,10 @@ class DistanceNetwork(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         """[1 + features, N] for points [N, 3]."""
-        return self._hidden(points, self.grid(points))[0]
+        outputs = self._hidden(points, self.grid(points))[0]
+        if self.base:
+            outputs[0] += self.base(points)
+        return outputs
 
     def with_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs, and the distance's gradient [N, 3] by the chain rule."""
@@ -70,4 +88,9 @@ class DistanceNetwork(nn.Module):
         outputs, slopes = self._hidden(points, encoded)
         weight = self.hidden.weight.T * self.output.weight[0]
         through_grid = (jacobian * (weight[3:] * self.grid.gains[:, None] / 2 @ slopes)).sum(1)
-        return outputs, (weight[:3] @ slopes + through_grid).T
+        gradient = weight[:3] @ slopes + through_grid
+        if self.base:
+            distance, slope = self.base.with_gradient(points)
+            outputs[0] += distance
+            gradient = gradient + slope
+        return outputs, gradient.T

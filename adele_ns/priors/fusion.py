@@ -15,7 +15,7 @@ from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
 SKIN = 2.0
-"""How far behind a matched surface a view votes for solid, in widths of a depth sample."""
+"""How far behind a matched surface a view votes for solid, in widths of a depth sample or, if larger, of a voxel."""
 PRIOR = 0.3
 """The vote for what is likely where no view decides and there are no masks."""
 UNMATCHED = 0.35
@@ -25,16 +25,17 @@ CAP = 3.0
 _CHUNK = 2**17
 
 
-def _tally(maps: DepthMaps, points: Tensor) -> Tensor:
+def _tally(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
     """For points [3, N]: the net votes for empty, and the views that hide them, show glare there, and frame them."""
     if points.shape[1] > _CHUNK:
-        return torch.cat([_tally(maps, part) for part in points.split(_CHUNK, 1)], 1)
+        return torch.cat([_tally(maps, part, side) for part in points.split(_CHUNK, 1)], 1)
     tally = points.new_zeros(4, points.shape[1])
     votes, hidden, glare, framed = tally
-    for view, depths in enumerate(maps.depths):
+    for view, depths in enumerate(maps.maps):
         camera = maps.cameras[view : view + 1]
         surface, depth, inside = look_up(torch.where(maps.glare[view], -1, depths), camera, points)
-        ahead = (surface / depth - 1).mul_(camera.intrinsics[0, 0]).masked_fill_(~inside | (surface <= 0), 0)
+        ahead = (surface - depth).div_((depth / camera.intrinsics[0, 0]).clamp_(min=side))
+        ahead.masked_fill_(~inside | (surface <= 0), 0)
         votes += ahead.clamp(-1, 1) * (ahead > -SKIN)
         hidden += ahead <= -SKIN
         glare += inside & (surface < 0)
@@ -49,8 +50,8 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor, exposed: 
     A ray that meets nothing certain may only be blurred, so it empties no more than the exposed points [N].
     """
     votes = torch.zeros_like(points[0])
-    pixels = torch.arange(maps.depths[0].numel(), device=points.device).view(maps.depths.shape[1:])
-    for view, unmatched in enumerate(maps.textured & (maps.depths == 0)):
+    pixels = torch.arange(maps.maps[0].numel(), device=points.device).view(maps.maps.shape[1:])
+    for view, unmatched in enumerate(maps.textured & (maps.maps == 0)):
         camera = maps.cameras[view : view + 1]
         pixel, depth, inside = look_up(pixels, camera, certain)
         nearest = points.new_full((pixels.numel(),), 1e9).scatter_reduce_(
@@ -88,7 +89,7 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     kept, shares = visual_hull(views, centres.flatten(1))
     hull = torch.zeros_like(centres[0], dtype=torch.bool)
     hull.view(-1)[kept[shares >= 0.2]] = True
-    votes = _blurred(torch.zeros_like(centres[0]).masked_scatter(hull, _tally(maps, centres[:, hull])[0] - 0.9))
+    votes = _blurred(torch.zeros_like(centres[0]).masked_scatter(hull, _tally(maps, centres[:, hull], side)[0] - 0.9))
     solid = hull & (votes < 0)
     skin = solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
     blur = math.ceil(1.3 * side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0])))
@@ -96,10 +97,10 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     return main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
 
 
-def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, Tensor]:
+def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
     """Where no view decides, space is solid if many views have a surface in front of it."""
     points = centres.flatten(1)
-    votes, hidden, glare, framed = _tally(maps, points)
+    votes, hidden, glare, framed = _tally(maps, points, side)
     # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
     votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
     votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.5 * framed)
@@ -109,4 +110,4 @@ def _fuse_without_masks(maps: DepthMaps, centres: Tensor) -> tuple[np.ndarray, T
 
 def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
     """Which of the voxels [3, X, Y, Z] of a given side are solid, and which the views saw through; both [X, Y, Z]."""
-    return _fuse_with_masks(views, maps, centres, side) if views.has_masks else _fuse_without_masks(maps, centres)
+    return _fuse_with_masks(views, maps, centres, side) if views.has_masks else _fuse_without_masks(maps, centres, side)

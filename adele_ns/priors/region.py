@@ -5,12 +5,15 @@ from torch import Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
 from adele_ns.priors.hull import visual_hull
 from adele_ns.priors.stereo import estimate_depths
 from adele_ns.priors.voxels import voxel_centres
 
+SCENE_SIDE = 1.5
+"""Of a scene's cube, in median distances from the cameras to its centre."""
 _NOTHING_SHARED = "The cameras share no view of anything. Check the poses and their axis convention."
 
 
@@ -60,24 +63,30 @@ def _around_hull(views: Views, focus: Tensor) -> Region:
     return region
 
 
-def _around_surfaces(views: Views, focus: Tensor) -> Region:
-    """The box of the surfaces that most cameras frame."""
+def _shared_surfaces(views: Views, depths: Depths | None, focus: Tensor) -> Tensor:
+    """Points [N, 3] of the surfaces that most cameras frame."""
     generator = torch.Generator(focus.device).manual_seed(0)
-    _, points = estimate_depths(views, focus, None, 100_000, generator).points()
+    _, points = (depths or estimate_depths(views, focus, None, 100_000, generator)).points()
+    points = points[:: 1 + len(points) // 200_000]
     reach = (views.cameras.eyes - focus).norm(dim=-1).median()
     points = points[(points - focus).norm(dim=-1) < reach]
     if len(points) < 100:
-        raise AdeleError(
-            "The photos do not match each other at the given poses. Check the poses and their axis convention."
-        )
+        cause = "The depth maps show nothing that the cameras share" if depths else "The photos do not match each other"
+        raise AdeleError(f"{cause} at the given poses. Check the poses and their axis convention.")
     shares = _framed_share(views.cameras, points)
-    points = points[shares >= 0.6 * shares.quantile(0.95)]
+    return points[shares >= 0.6 * shares.quantile(0.95)]
+
+
+def find_region(views: Views, depths: Depths | None = None, scene: bool = False) -> Region:
+    """The box around the subject, or the cube around a scene: from the silhouettes, the depths or coarse stereo."""
+    focus = _focus(views)
+    if views.has_masks:
+        return _around_hull(views, focus)
+    points = _shared_surfaces(views, depths, focus)
+    if scene:
+        centre = points.median(0).values
+        half_side = SCENE_SIDE / 2 * (views.cameras.eyes - centre).norm(dim=-1).median()
+        return _box(centre - half_side, centre + half_side)
     low, high = points.quantile(points.new_tensor([0.005, 0.995]), dim=0)
     margin = 0.06 * (high - low).max()
     return _box(low - margin, high + margin)
-
-
-def find_region(views: Views) -> Region:
-    """The box around the subject: from the silhouettes, or else from coarse stereo."""
-    focus = _focus(views)
-    return _around_hull(views, focus) if views.has_masks else _around_surfaces(views, focus)

@@ -6,10 +6,11 @@ from scipy import ndimage
 from torch import Generator, Tensor
 from torch.nn.functional import grid_sample, smooth_l1_loss
 
+from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.views import Views
 from adele_ns.networks.field import SurfaceField
 from adele_ns.priors.fusion import fuse
-from adele_ns.priors.stereo import estimate_depths
+from adele_ns.priors.stereo import DepthMaps, estimate_depths
 from adele_ns.priors.voxels import voxel_centres
 
 DEPTH_SAMPLES = 300_000
@@ -31,6 +32,12 @@ def signed_distance(solid: np.ndarray) -> np.ndarray:
 def distil(field: SurfaceField, distance: Tensor, centres: Tensor, side: float, generator: Generator) -> None:
     """Fit the field to distances [X, Y, Z] at voxels [3, X, Y, Z], mostly near their zero set."""
     points, corner = centres.flatten(1), centres[:, -1, -1, -1]
+
+    def look_up(places: Tensor) -> Tensor:
+        where = (places / corner).flip(1)[None, None, None]
+        return grid_sample(distance[None, None], where, padding_mode="border", align_corners=True).flatten()
+
+    field.shape.start_from_base(look_up)
     cumulative = (0.01 + (-(distance.flatten() / (3 * side)).square().clamp(max=20)).exp()).double().cumsum(0)
     count = _DISTIL_POINTS * _DISTIL_BATCHES
     picks = torch.searchsorted(
@@ -38,8 +45,7 @@ def distil(field: SurfaceField, distance: Tensor, centres: Tensor, side: float, 
     )
     places = points.index_select(1, picks.view(_DISTIL_POINTS, -1).T.flatten())
     places += (torch.rand(3, count, generator=generator, device=points.device) - 0.5) * side
-    where = (places.T / corner).flip(1)[None, None, None]
-    targets = grid_sample(distance[None, None], where, padding_mode="border", align_corners=True).flatten()
+    targets = look_up(places.T)
     batches = list(zip(places.T.split(_DISTIL_POINTS), targets.split(_DISTIL_POINTS), strict=True))
     optimiser = torch.optim.Adam(field.shape.parameters(), betas=(0.9, 0.99), eps=1e-15, fused=True)
     for step in range(_DISTIL_STEPS):
@@ -51,15 +57,21 @@ def distil(field: SurfaceField, distance: Tensor, centres: Tensor, side: float, 
     optimiser.zero_grad()
 
 
-def start_from_stereo(field: SurfaceField, views: Views, extent: Tensor, generator: Generator) -> tuple[float, Tensor]:
-    """Give the field the shape that views in the region's local frame suggest.
+def start_shape(
+    field: SurfaceField, views: Views, depths: Depths | None, extent: Tensor, generator: Generator
+) -> tuple[float, Tensor]:
+    """Give the field the shape that views in the region's local frame suggest, with the given depths or by stereo.
 
     Returns the side of the voxels that it was fused in, and those [X, Y, Z] that are safely empty.
     """
     focus = torch.zeros_like(extent)
-    maps = estimate_depths(
-        views, focus, extent if views.has_masks else None, DEPTH_SAMPLES * (1 if views.has_masks else 3), generator
-    )
+    if depths:
+        nowhere = torch.zeros_like(depths.maps, dtype=torch.bool)
+        maps = DepthMaps(depths.cameras, depths.maps, textured=nowhere, glare=nowhere)
+    elif views.has_masks:
+        maps = estimate_depths(views, focus, extent, DEPTH_SAMPLES, generator)
+    else:
+        maps = estimate_depths(views, focus, None, 3 * DEPTH_SAMPLES, generator)
     finest = 8 * float(extent.prod()) / (1.5 * views.cameras.pixel_width(focus)) ** 3
     centres, side = voxel_centres(extent, int(min(VOXELS, finest)))
     solid, seen_through = fuse(views, maps, centres, side)

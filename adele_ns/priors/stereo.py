@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
 from adele_ns.geometry.region import box_span
 from adele_ns.geometry.views import Views
@@ -29,20 +30,13 @@ _VIEWS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class DepthMaps:
-    cameras: Pinholes
-    depths: Tensor
-    """[V, H, W] along z; 0 where unknown."""
+class DepthMaps(Depths):
+    """Depths, and what stereo can tell of the pixels that have none."""
+
     textured: Tensor
     """[V, H, W] where a surface would have been found, had several views seen it."""
     glare: Tensor
     """[V, H, W] where the photo is burnt out, unless that looks like its backdrop."""
-
-    def points(self) -> tuple[Tensor, Tensor]:
-        """The views [N] and places [N, 3] of the known depths."""
-        views, y, x = self.depths.nonzero().unbind(1)
-        directions = self.cameras.directions(views, torch.stack([x, y], 1) + 0.5)
-        return views, self.cameras.eyes[views] + directions * self.depths[views, y, x, None]
 
 
 def spread_views(cameras: Pinholes, count: int) -> Tensor:
@@ -64,9 +58,12 @@ def _score(patches: Patches, planes: Tensor) -> Tensor:
 
 
 def _search(
-    patches: Patches, nodes: Tensor, limits: Tensor, focal: Tensor, generator: Generator
+    patches: Patches, nodes: Tensor, limits: Tensor, focal: Tensor, hints: Tensor, generator: Generator
 ) -> tuple[Tensor, Tensor]:
-    """Inverse depths within limits [2, N] and their scores [N], for the true entries of nodes [V, H, W]."""
+    """Inverse depths within limits [2, N] and their scores [N], for the true entries of nodes [V, H, W].
+
+    The search starts from the inverse depths that are hinted [N], where those are within the limits.
+    """
     count, own = len(focal), torch.arange(len(focal), device=focal.device)
     numbers = torch.full_like(nodes, -1, dtype=torch.long).masked_scatter(nodes, own)
     places = nodes.flatten().nonzero()[:, 0]
@@ -80,6 +77,7 @@ def _search(
         return torch.cat([inverse[None], draw[1:] * inverse / focal])
 
     planes = guess()
+    planes = torch.where((hints >= limits[0]) & (hints <= limits[1]), pad(hints[None], (0, 0, 0, 2)), planes)
     scores = _score(patches, planes.T)
 
     def consider(rival: Tensor) -> None:
@@ -107,6 +105,18 @@ def _search(
     return planes[0], scores
 
 
+def _hints(points: Tensor | None, cameras: Pinholes, nodes: Tensor) -> Tensor:
+    """[N] for the true entries of nodes [V, H, W], the inverse depth of the nearest sparse point around; else 0."""
+    hints = torch.zeros_like(nodes, dtype=torch.float32)
+    if points is not None:
+        pixels, depths = cameras.project(points)
+        view, point = cameras.contain(pixels, depths).nonzero().unbind(1)
+        x, y = pixels[view, point].long().unbind(1)
+        places = (view * nodes.shape[1] + y) * nodes.shape[2] + x
+        hints.view(-1).scatter_reduce_(0, places, 1 / depths[view, point], "amax")
+    return max_pool2d(hints, 3, 1, 1)[nodes]
+
+
 def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
     """Only the depths that two of the other views [V, S] agree with."""
     views, points = maps.points()
@@ -116,13 +126,13 @@ def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
         pixels, depths = cameras.project(own)
         inside = cameras.contain(pixels, depths)
         x, y = (pixels * inside[..., None]).long().unbind(-1)
-        theirs = maps.depths[others[view, :, None], y, x]
+        theirs = maps.maps[others[view, :, None], y, x]
         agreed.append(
             (inside & ((theirs - depths).abs() * cameras.intrinsics[:, :1] < depths)).sum(0) >= min(2, len(cameras) - 1)
         )
     return DepthMaps(
         maps.cameras,
-        maps.depths * (maps.depths > 0).masked_scatter(maps.depths > 0, torch.cat(agreed)),
+        maps.maps * (maps.maps > 0).masked_scatter(maps.maps > 0, torch.cat(agreed)),
         maps.textured,
         maps.glare,
     )
@@ -180,7 +190,8 @@ def estimate_depths(
         else:
             near, far = box_span(cameras.eyes[view], cameras.directions(view, centres), extent)
         limits = 1 / torch.stack([far.maximum(near), near]).clamp(min=0.05)
-        inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], generator)
+        hints = _hints(views.points, cameras[part].shrunk(STRIDE), nodes[part])
+        inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], hints, generator)
         textured[part][nodes[part]] = grain > _LEAST_GRAIN
         depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
     return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths, textured, _glare(images)), others)

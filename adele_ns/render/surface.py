@@ -31,11 +31,11 @@ def intersect(anchors: Tensor, directions: Tensor, heights: Tensor, normals: Ten
     return Hits(anchors, directions, normals, cosines, heights / cosines.clamp(min=_GRAZING))
 
 
-def shade(field: SurfaceField, hits: Hits, strata: Strata) -> Tensor:
+def shade(field: SurfaceField, hits: Hits, strata: Strata, codes: Tensor | None = None) -> Tensor:
     """sRGB [N, 3]: the weighted colours of the strata's samples, which move with the surface."""
     along = hits.distances + strata.offsets
     points = hits.anchors.T.contiguous()[:, None] + along * hits.directions.T.contiguous()[:, None]
-    colours = field.colour(field.features(points.flatten(1).T), hits.directions, hits.normals)
+    colours = field.colour(field.features(points.flatten(1).T), hits.directions, hits.normals, codes)
     weights = stratum_weights(strata, hits.distances, opacity_rate(field.sharpness, hits.cosines))
     return (colours.T.unflatten(1, weights.shape) * weights).sum(1).T
 

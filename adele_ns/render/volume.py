@@ -72,6 +72,7 @@ def render_volume(
     directions: Tensor,
     samples: int,
     phases: Tensor,
+    codes: Tensor | None = None,
 ) -> VolumeRender:
     """Render rays [N, 3] through the region, with `samples` along its diagonal, shifted by phases [N] in 0..1."""
     step = 2 * float(extent.norm()) / samples
@@ -90,7 +91,8 @@ def render_volume(
 
     lit = (weights > _LEAST_WEIGHT).nonzero()[:, 0]
     normals = normalize(gradients.index_select(0, lit), dim=-1)
-    colours = field.colour(field.features(points.index_select(0, lit)), heading.index_select(0, lit), normals)
+    codes = None if codes is None else codes.index_select(0, rays[lit])
+    colours = field.colour(field.features(points.index_select(0, lit)), heading.index_select(0, lit), normals, codes)
     parts = torch.cat([colours, along[lit, None], normals], 1) * weights.index_select(0, lit)[:, None]
     sums = parts.new_zeros(len(origins), 7).index_add(0, rays[lit], parts)
     return VolumeRender(sums[:, :3], 1 - through[:, -1].exp(), sums[:, 3], sums[:, 4:], gradients)

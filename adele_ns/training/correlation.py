@@ -32,7 +32,7 @@ class Correlation:
     """Cuts patches around samples, and remembers each view's depth to tell which see them."""
 
     def __init__(self, views: Views) -> None:
-        self.cameras = views.cameras
+        self.views, self.cameras = views, views.cameras
         self.images = torch.stack([_denoised(grey(photo)).round().byte() for photo in views.rgba])
         self.solid = views.usable & (views.rgba[..., 3] > 250) & (self.images < CLIPPED)
         self.depths = torch.zeros_like(self.images, dtype=torch.float16)
@@ -47,8 +47,8 @@ class Correlation:
         centre_depths = raster.cameras.projections()[:, 2, 3, None, None]
         self.depths[raster.chosen] = (raster.depths - centre_depths).clamp_(max=1e4).half()
 
-    def _sources(self, view: int, anchors: Tensor, normals: Tensor, generator: Generator) -> Tensor:
-        """[N, SOURCES] random neighbours of a view that see its anchors; -1 where there are too few."""
+    def _sources(self, view: int, anchors: Tensor, normals: Tensor, count: int, generator: Generator) -> Tensor:
+        """[N, count] random neighbours of a view that see its anchors; -1 where there are too few."""
         others = self.neighbours[view]
         cameras, (_, height, width) = self.cameras[others], self.images.shape
         matrices = cameras.projections()
@@ -65,16 +65,18 @@ class Correlation:
         chances = (
             seen * (torch.rand(seen.shape, generator=generator, device=seen.device) + self.preference)
         ).T.contiguous()
-        best = chances.topk(min(SOURCES, len(others)), sorted=False)
+        best = chances.topk(count, sorted=False)
         return torch.where(best.values > 0, others[best.indices], -1)
 
-    def patches(self, raster: Raster, samples: Samples, generator: Generator) -> Patches:
-        normals = raster.normals(samples)
-        sources = samples.views.new_empty(len(samples), min(SOURCES, self.neighbours.shape[1]))
+    def patches(self, raster: Raster, samples: Samples, generator: Generator, count: int = SOURCES) -> Patches:
+        """Around the samples, each with up to `count` sources."""
+        normals, count = raster.surface.mesh.normals(samples.faces), min(count, self.neighbours.shape[1])
+        sources = samples.views.new_empty(len(samples), count)
         slots = torch.empty_like(samples.views)
         for slot, view in enumerate(raster.chosen.tolist()):
             rows = (samples.views == view).nonzero()[:, 0]
-            sources[rows], slots[rows] = self._sources(view, samples.anchors[rows], normals[rows], generator), slot
+            sources[rows] = self._sources(view, samples.anchors[rows], normals[rows], count, generator)
+            slots[rows] = slot
         _, height, width = self.images.shape
         x, y = samples.pixels.unbind(1)
         whole = (

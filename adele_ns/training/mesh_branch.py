@@ -13,7 +13,7 @@ from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches
 from adele_ns.render.offsets import draw_strata, opacity_rate
 from adele_ns.render.surface import coverage, intersect, shade
-from adele_ns.training import losses
+from adele_ns.training import losses, team
 from adele_ns.training.correlation import Correlation
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.regularity import regularity
@@ -42,7 +42,7 @@ class MeshBranch:
     def __init__(self, reconstruction: Reconstruction, views: Views, generator: Generator) -> None:
         self.model, self.views, self.generator = reconstruction, views, generator
         self.settings, self.weights = reconstruction.settings.mesh, reconstruction.settings.losses
-        self.correlation = Correlation(views) if self.weights.patches else None
+        self.correlation = Correlation(views) if self.weights.patches or reconstruction.settings.refine_poses else None
         self.queue = torch.empty(0, dtype=torch.long, device=views.rgba.device)
         self.batches: _Batches | None = None
         self.served = 0
@@ -50,12 +50,21 @@ class MeshBranch:
         """Voxels across the region that stereo found empty."""
 
     def _next_views(self) -> Tensor:
-        """Views take turns, in an order that is shuffled each time round."""
-        if len(self.queue) < self.settings.views:
-            fresh = torch.randperm(len(self.views), generator=self.generator, device=self.queue.device)
+        """Views take turns, in an order that is shuffled each time round, and are dealt out among the ranks."""
+        count, device = self.settings.views * team.size(), self.queue.device
+        if len(self.queue) < count:
+            fresh = team.from_leader(
+                lambda: torch.randperm(len(self.views), generator=self.generator, device=device), device
+            )
             self.queue = torch.cat([self.queue, fresh[~torch.isin(fresh, self.queue)]])
-        chosen, self.queue = self.queue[: self.settings.views], self.queue[self.settings.views :]
-        return chosen
+        chosen, self.queue = self.queue[:count], self.queue[count:]
+        return chosen[team.rank() % len(chosen) :: team.size()]
+
+    def survey(self) -> None:
+        """Learn what every view sees of the mesh."""
+        if self.correlation:
+            for raster in Raster.of_every_view(self.model, self.views):
+                self.correlation.remember(raster)
 
     @torch.no_grad()
     def rasterise(self) -> int:
@@ -63,9 +72,6 @@ class MeshBranch:
         surface = self.model.surface()
         if not len(surface.owners):
             raise AdeleError("The surface vanished during training. Check the poses, the masks and the region.")
-        if self.correlation and not self.correlation.depths[0].any():  # the first time
-            for chosen in torch.arange(len(self.views), device=self.queue.device).split(self.settings.views):
-                self.correlation.remember(Raster(self.model, surface, self.views, chosen))
         raster = Raster(self.model, surface, self.views, self._next_views())
         pixels, steps = self.settings.pixels, self.settings.steps_per_mesh
         interior, covered = raster.interior(pixels, steps, self.generator)
@@ -129,9 +135,9 @@ class MeshBranch:
         normals = torch.lerp(normals.detach(), normals, self.settings.normal_gradient)
 
         hits = intersect(interior.anchors, interior.directions, heights[: len(interior)], normals[: len(interior)])
-        count = int(torch.randint(self.settings.max_offsets, (), generator=self.generator, device=heights.device)) + 1
+        count = self.generator.initial_seed() % self.settings.max_offsets + 1  # each step has its own seed
         strata = draw_strata(count, hits.distances, opacity_rate(model.field.sharpness, hits.cosines), self.generator)
-        rendered = shade(model.field, hits, strata) * model.exposures(interior.views)
+        rendered = shade(model.field, hits, strata, model.codes(interior.views)) * model.exposures(interior.views)
         errors = losses.colour_errors(rendered, interior.rgba[:, :3]) * interior.rgba[:, 3]
         terms = {"colour": weights.colour * batches.interior_share * errors.mean()}
         if len(outline):

@@ -13,6 +13,7 @@ from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.grid import FIXED, Grid, Surface, marching_tetrahedra
 from adele_ns.geometry.handles import without_small_handles
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.poses import Poses
 from adele_ns.geometry.region import Region, box_distance
 from adele_ns.kernels.raster import rasterise
 from adele_ns.networks.background import Background
@@ -39,7 +40,9 @@ class Reconstruction(nn.Module):
         self.field = SurfaceField(settings.networks)
         self.environment = Background()
         self.grid = Grid()
+        self.poses = Poses()
         self.log_gains = nn.Parameter(torch.empty(0, 3))
+        self.embeddings = nn.Parameter(torch.empty(0, settings.networks.embedding))
         self.register_buffer("centre", torch.zeros(3))
         self.register_buffer("axes", torch.eye(3))
         self.register_buffer("half_sides", torch.ones(3))
@@ -52,7 +55,8 @@ class Reconstruction(nn.Module):
         self.centre, self.axes, self.half_sides = region.centre, region.axes, region.half_sides
         self.local_pixel_width.copy_(pixel_width / region.scale)
         self.has_masks.fill_(has_masks)
-        self.log_gains.data = self.log_gains.new_zeros(photos, 3)
+        for per_photo in self.log_gains, self.embeddings, self.poses.pose_adjustment:
+            per_photo.data = per_photo.new_zeros(photos, per_photo.shape[1])
         self._allocate_tables(float(self.local_pixel_width))
         for module in self.modules():
             if isinstance(module, nn.Linear):
@@ -71,6 +75,8 @@ class Reconstruction(nn.Module):
             self._allocate_tables(float(state_dict[prefix + "local_pixel_width"]))
             for name, tensor in (
                 ("log_gains", self.log_gains),
+                ("embeddings", self.embeddings),
+                ("poses.pose_adjustment", self.poses.pose_adjustment),
                 ("grid.points", self.grid.points),
                 ("grid.tets", self.grid.tets),
             ):
@@ -103,6 +109,10 @@ class Reconstruction(nn.Module):
         """[N, 3] the gains that turn the field's colours, which are the mean photo's, into those of photos [N]."""
         return (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, photos)
 
+    def codes(self, photos: Tensor) -> Tensor | None:
+        """[N, E] what the colour networks are told of photos [N], if anything. The mean photo's is zero."""
+        return (self.embeddings - self.embeddings.mean(0)).index_select(0, photos) if self.embeddings.numel() else None
+
     @torch.no_grad()
     def surface(self, least_handle: float = 0.0) -> Surface:
         """The mesh in the local frame, without handles of less than the given radius in pixels."""
@@ -113,7 +123,7 @@ class Reconstruction(nn.Module):
         return marching_tetrahedra(points, values, self.grid.tets)
 
     def mesh(self) -> Mesh:
-        """The closed mesh in the world's frame, as marching tetrahedra gives it."""
+        """The closed mesh in the world's frame, as marching tetrahedra gives it once tiny handles are removed."""
         derived = self._derived
         if "mesh" not in derived:
             local = self.surface(self.settings.least_handle).mesh
@@ -140,40 +150,24 @@ class Reconstruction(nn.Module):
         return torch.cat([self.environment(*chunk) for chunk in chunks])
 
     @torch.no_grad()
-    def render_hits(
-        self, mesh: Mesh, face: Tensor, depth: Tensor, origins: Tensor, directions: Tensor
-    ) -> dict[str, Tensor]:
-        """Outputs [N, C] of unit rays [N, 3] that meet a face [N] of the mesh (-1 for none) at a distance [N]."""
+    def colours(self, mesh: Mesh, face: Tensor, distance: Tensor, origins: Tensor, directions: Tensor) -> Tensor:
+        """sRGB [N, 3] of unit rays [N, 3] that meet a face [N] of the mesh (-1 for none) at a distance [N]."""
         hit, missed = (face >= 0).nonzero()[:, 0], (face < 0).nonzero()[:, 0]
-        normals, rgb = torch.zeros_like(directions), torch.empty_like(directions)
-        normals[hit] = facing = normalize(Mesh(mesh.vertices, mesh.faces[face[hit]]).area_normals(), dim=-1, eps=1e-30)
-        rgb[hit] = self.shade(origins[hit] + depth[hit, None] * directions[hit], facing, directions[hit])
+        rgb = torch.empty_like(directions)
+        points = origins[hit] + distance[hit, None] * directions[hit]
+        rgb[hit] = self.shade(points, mesh.normals(face[hit]), directions[hit])
         rgb[missed] = self.background(origins[missed], directions[missed])
-        covered = (face >= 0)[:, None]
-        depth = torch.where(covered, depth[:, None], 0)
-        return {"rgb": rgb, "accumulation": covered.float(), "depth": depth, "normals": normals, "face": face[:, None]}
+        return rgb
 
     @torch.no_grad()
-    def render(self, camera: Pinholes, samples: int = 1, mesh: Mesh | None = None) -> dict[str, Tensor]:
-        """Images [H, W, C] of the mesh (the current one by default) through one camera; zero where it is missed.
-
-        Depth is along the ray. Colour and accumulation are averaged over samples x samples rays a pixel.
-        """
-        mesh = mesh or self.mesh()
+    def render(self, camera: Pinholes, samples: int = 1) -> Tensor:
+        """sRGB [H, W, 3] of the mesh through one camera, averaged over samples x samples rays a pixel."""
+        mesh, camera = self.mesh(), camera.to(self.centre.device)
         camera = replace(camera, intrinsics=camera.intrinsics * samples, sizes=camera.sizes * samples)
-        face, depth = (image[0] for image in rasterise(mesh, camera))
-        (height, width), matrix = face.shape, camera.unprojections()[0]
-        u, v = (torch.arange(size, device=face.device)[:, None] + 0.5 for size in (width, height))
-        rays = ((u * matrix[:, 0] + matrix[:, 2]) + (v * matrix[:, 1])[:, None]).flatten(0, 1)
-        lengths = rays.norm(dim=-1)
-        origins = camera.eyes.expand_as(rays)
-        outputs = self.render_hits(mesh, face.flatten(), depth.flatten() * lengths, origins, rays / lengths[:, None])
-        images = {}
-        for name, values in outputs.items():
-            blocks = values.view(height // samples, samples, width // samples, samples, -1)
-            averaged = samples > 1 and name in ("rgb", "accumulation")
-            images[name] = blocks.mean((1, 3)) if averaged else blocks[:, samples // 2, :, samples // 2]
-        return images
+        (face, depth), rays = rasterise(mesh, camera), camera.rays().flatten(0, 1)
+        lengths, origins = rays.norm(dim=-1), camera.eyes.expand_as(rays)
+        rgb = self.colours(mesh, face.flatten(), depth.flatten() * lengths, origins, rays / lengths[:, None])
+        return rgb.view(face.shape[1] // samples, samples, -1, samples, 3).mean((1, 3))
 
     @torch.no_grad()
     def render_rays(self, origins: Tensor, directions: Tensor) -> dict[str, Tensor]:

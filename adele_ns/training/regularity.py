@@ -9,7 +9,8 @@ from adele_ns.render.surface import Hits
 from adele_ns.training import losses
 from adele_ns.training.reconstruction import Reconstruction
 
-_POINTS = 2048
+_LEAST_POINTS = 2048
+_PIXELS_PER_POINT = 4
 _REACH = 1.0  # pixels to either side between which normals are compared
 _DEPTH = 1.5  # pixels under the surface at which it must still be solid
 
@@ -22,13 +23,14 @@ def regularity(
     A surface far from the truth gets no useful gradient from the photos, and smoothing would then fill its hollow.
     So it is pushed back out of the voxels [X, Y, Z] that stereo saw through.
     """
-    weights, extent, pixel = model.settings.losses, model.region.extent, float(model.local_pixel_width)
-    some = slice(None, None, max(1, len(hits.anchors) // _POINTS))
-    picks = torch.randint(len(vertices), (_POINTS // 2,), generator=generator, device=vertices.device)
+    weights, extent, pixel = model.settings.losses, model.region.extent, model.local_pixel_width
+    count = max(_LEAST_POINTS, len(hits.anchors) // _PIXELS_PER_POINT)
+    some = slice(None, None, max(1, len(hits.anchors) // count))
+    picks = torch.randint(len(vertices), (count // 2,), generator=generator, device=vertices.device)
     points = torch.cat([vertices[picks], hits.anchors[some]])
     steps = torch.randn(len(points), 3, generator=generator, device=points.device) * (_REACH * pixel)
     under = hits.anchors[some] - hits.normals.detach()[some] * (_DEPTH * pixel)
-    places = [points + steps, points - steps, under, scatter_points(_POINTS // 4, extent, generator)]
+    places = [points + steps, points - steps, under, scatter_points(count // 4, extent, generator)]
     distances, gradients = model.field.distance_and_gradient(torch.cat(places))
     sizes = [len(place) for place in places]
     here, there, beneath, _ = (distances / pixel).split(sizes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
@@ -10,7 +11,6 @@ from torch import Generator, Tensor
 from torch.nn.functional import normalize
 
 from adele_ns.geometry.grid import Surface
-from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.region import box_distance
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise, trace_outline
@@ -84,6 +84,12 @@ class Raster:
         self.faces, self.depths = rasterise(surface.mesh, self.cameras)
         self.usable = views.usable[chosen]
 
+    @staticmethod
+    def of_every_view(model: Reconstruction, views: Views) -> Iterator[Raster]:
+        surface = model.surface()
+        for chosen in torch.arange(len(views), device=views.rgba.device).split(model.settings.mesh.views):
+            yield Raster(model, surface, views, chosen)
+
     def _places(self, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The views [N], pixel centres [N, 2] and photo RGBA [N, 4] at flat indices [N] into this raster."""
         _, height, width = self.faces.shape
@@ -102,22 +108,17 @@ class Raster:
         view, pixels, rgba = self._places(indices)
         return self._samples(view, pixels, self.depths.flatten()[indices], self.faces.flatten()[indices], rgba)
 
-    def normals(self, samples: Samples) -> Tensor:
-        mesh = self.surface.mesh
-        return normalize(
-            Mesh(mesh.vertices, mesh.faces.index_select(0, samples.faces)).area_normals(), dim=-1, eps=1e-30
-        )
-
     def _colours(self, indices: Tensor) -> Tensor:
-        samples, field = self._at(indices), self.model.field
-        colours = field.colour(field.features(samples.anchors), samples.directions, self.normals(samples))
-        return colours * self.model.exposures(samples.views)
+        samples, model = self._at(indices), self.model
+        features, normals = model.field.features(samples.anchors), self.surface.mesh.normals(samples.faces)
+        colours = model.field.colour(features, samples.directions, normals, model.codes(samples.views))
+        return colours * model.exposures(samples.views)
 
     def interior(self, count: int | None, steps: int, generator: Generator) -> tuple[Samples, int]:
         """Covered pixels for each of the steps in turn, and how many there are to draw from."""
         covered = (self.faces >= 0) & self.usable
         total = int(covered.count_nonzero())
-        if count and not self.views.has_masks:
+        if count and not self.views.has_masks and self.model.settings.region == "subject":
             covered &= self._favouring_the_middle(generator)
         candidates = covered.flatten().nonzero()[:, 0]
         return self._at(candidates[spread(len(candidates), count, steps, generator)]), total

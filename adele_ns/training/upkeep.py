@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
-from adele_ns.geometry.grid import FIXED
+from adele_ns.geometry.grid import FIXED, triangulate
 from adele_ns.geometry.refinement import band_lattice, draw_insertions, scatter_points, with_rings
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise
+from adele_ns.training import team
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.schedule import Schedule
 
@@ -32,23 +34,29 @@ _FINEST_CELL = 2.0
 
 
 class Upkeep:
-    """Changes the grid before a step, and carries the optimiser's state along with the points."""
+    """Changes the grid before a step, and carries the optimiser's state along with the points.
+
+    A change is planned by rank 0, triangulated in another thread, and made at a step that no timing affects.
+    """
 
     def __init__(self, model: Reconstruction, views: Views, schedule: Schedule, generator: Generator) -> None:
         self.model, self.views, self.schedule, self.generator = model, views, schedule, generator
         self.settings = model.settings.grid
+        self.longest = max(1, schedule.at(self.settings.longest_interval))
         self.due, self.interval, self.last_insertion = 0, 1, -schedule.steps
         self.gradient_sizes = model.grid.points.new_zeros(0)
+        self.plan: dict[str, Tensor] = {}
+        """The points [N] that are kept, those [M, 3] that are added, and where they all were when it was made."""
+        self._tets: Future[Tensor] = Future()
 
     def start(self) -> None:
-        self.model.grid.set_points(
-            scatter_points(
-                _PROBES if self.settings.refinement == "lattice" else self.settings.start_points,
-                self.model.region.extent,
-                self.generator,
-            )
-        )
-        self.gradient_sizes = self.model.grid.points.new_zeros(len(self.model.grid.points))
+        grid, lattice = self.model.grid, self.settings.refinement == "lattice"
+        count = _PROBES if lattice else self.settings.start_points
+        grid.set_points(scatter_points(count, self.model.region.extent, self.generator))
+        if lattice:
+            grid.set_points(self._lattice(0))
+            self.due = self.interval = self.longest
+        self.gradient_sizes = grid.points.new_zeros(len(grid.points))
 
     def observe(self) -> None:
         """Accumulate the size of the points' gradients."""
@@ -58,29 +66,56 @@ class Upkeep:
 
     def update(self, step: int, optimiser: torch.optim.Optimizer) -> bool:
         """Returns whether the grid changed."""
-        if step > self.schedule.at(self.settings.freeze) or (
-            self.settings.refinement == "none" and not self.settings.rate
-        ):
+        settings, last = self.settings, self.schedule.at(self.settings.freeze)
+        if step > last or (settings.refinement == "none" and not settings.rate):
             self.model.grid.points.requires_grad_(False)
             return False
-        longest = max(1, self.schedule.at(self.settings.longest_interval))
-        due = step >= self.due or step == self.schedule.at(self.settings.freeze)
-        points = self.model.grid.points.detach()
+        if step < min(self.due, last) and not (self._prunes(step) or self._inserts(step)):
+            return False
+        changed = self._carry_out(optimiser)
+        if changed and step == last and not settings.rate:  # only points that have moved are worth waiting for
+            return True
+        inserts = self._inserts(step)
+        self._begin(team.from_leader(lambda: self._make_plan(step), self.generator.device))
+        if inserts:
+            self.interval, self.last_insertion = 1, step
+            self.gradient_sizes.zero_()
+        self.due, self.interval = step + self.interval, min(self.interval + 2, self.longest)
+        return changed if settings.overlap and step < last else self._carry_out(optimiser)
+
+    def _prunes(self, step: int) -> bool:
+        moments = map(self.schedule.at, _PRUNE_UNFRAMED + _PRUNE_UNSEEN)
+        return self.settings.refinement == "gradient" and step in moments
+
+    def _inserts(self, step: int) -> bool:
+        first, last = map(self.schedule.at, self.settings.refine)
+        return (
+            self.settings.refinement == "gradient"
+            and first <= step <= last
+            and step - self.last_insertion >= self.schedule.at(_INSERTION_INTERVAL)
+            and (len(self.model.grid.points) < self.settings.max_points or self._prunes(step))
+        )
+
+    def _make_plan(self, step: int) -> dict[str, Tensor]:
+        grid = self.model.grid
+        points = grid.points.detach()
         kept, added = torch.ones_like(points[:, 0], dtype=torch.bool), points[:0]
         if self.settings.refinement == "lattice":
-            if not due:
-                return False
-            kept[FIXED:], added, self.interval = False, self._lattice(step), longest
-        elif self.settings.refinement == "gradient":
+            kept[FIXED:], added = False, self._lattice(step)
+        if self._prunes(step):
             kept = self._survivors(step)
-            added = self._insertions(step, kept)
-            if len(added):
-                self.interval, self.last_insertion = 1, step
-        if not (due or len(added) or not kept.all()):
-            return False
-        self.due, self.interval = step + self.interval, min(self.interval + 2, longest)
-        self._replace(kept, added, optimiser)
-        return True
+        if self._inserts(step):
+            count = int(kept.sum())
+            wanted = max(min(round(count * GROWTH), self.settings.max_points) - count, 0)
+            added = draw_insertions(points, grid.tets, self.gradient_sizes, wanted, self.generator)
+        return {"kept": kept, "added": added, "points": torch.cat([points[kept][FIXED:], added])}
+
+    def _begin(self, plan: dict[str, Tensor]) -> None:
+        self.plan = plan
+        if plan:
+            worker = ThreadPoolExecutor(1)
+            self._tets = worker.submit(triangulate, plan["points"])
+            worker.shutdown(wait=False)
 
     def _lattice(self, step: int) -> Tensor:
         settings, model = self.settings, self.model
@@ -94,44 +129,32 @@ class Upkeep:
     def _survivors(self, step: int) -> Tensor:
         """[N] the points that pruning leaves."""
         grid, cameras = self.model.grid, self.views.cameras
-        kept = torch.ones_like(grid.points[:, 0], dtype=torch.bool)
+        marked = torch.zeros_like(grid.points[:, 0], dtype=torch.bool)
         each_camera = (cameras[view : view + 1] for view in range(len(cameras)))
         if step in map(self.schedule.at, _PRUNE_UNSEEN):
-            surface, marked = self.model.surface(), ~kept
+            surface = self.model.surface()
             for camera in each_camera:
                 faces = rasterise(surface.mesh, camera)[0]
                 marked[grid.tets[surface.owners[faces[faces >= 0]]]] = True
             kept = with_rings(marked, grid.tets, 2)
-        elif step in map(self.schedule.at, _PRUNE_UNFRAMED):
-            marked = ~kept
+        else:
             for camera in each_camera:
                 marked |= camera.contain(*camera.project(grid.points.detach()))[0]
             kept = with_rings(marked, grid.tets, 1)
         kept[:FIXED] = True
         return kept
 
-    def _insertions(self, step: int, kept: Tensor) -> Tensor:
-        grid, (first, last) = self.model.grid, map(self.schedule.at, self.settings.refine)
-        count = int(kept.sum())
-        wanted = min(round(count * GROWTH), self.settings.max_points) - count
-        if (
-            not first <= step <= last
-            or step - self.last_insertion < self.schedule.at(_INSERTION_INTERVAL)
-            or wanted <= 0
-        ):
-            return grid.points.new_zeros(0, 3)
-        added = draw_insertions(grid.points.detach(), grid.tets, self.gradient_sizes, wanted, self.generator)
-        self.gradient_sizes.zero_()
-        return added
-
-    def _replace(self, kept: Tensor, added: Tensor, optimiser: torch.optim.Optimizer) -> None:
-        """Keep some points [N] with all that is known of them, and add others [M, 3] of which nothing is."""
+    def _carry_out(self, optimiser: torch.optim.Optimizer) -> bool:
+        """Keep the planned points with all that is known of them, and add the others. False if there is no plan."""
+        if not self.plan:
+            return False
+        kept, added, self.plan = self.plan["kept"], self.plan["added"], {}
 
         def carried(values: Tensor) -> Tensor:
             return torch.cat([values[kept], values.new_zeros(len(added), *values.shape[1:])])
 
         grid, old = self.model.grid, self.model.grid.points
-        grid.set_points(torch.cat([old.detach()[kept][FIXED:], added]))
+        grid.set_points(torch.cat([old.detach()[kept][FIXED:], added]), self._tets.result())
         self.gradient_sizes = carried(self.gradient_sizes)
         for group in optimiser.param_groups:
             group["params"] = [grid.points if parameter is old else parameter for parameter in group["params"]]
@@ -139,10 +162,12 @@ class Upkeep:
             optimiser.state[grid.points] = {
                 name: carried(value) if value.dim() else value for name, value in state.items()
             }
+        return True
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("due", "interval", "last_insertion", "gradient_sizes")}
+        return {name: getattr(self, name) for name in ("due", "interval", "last_insertion", "gradient_sizes", "plan")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.due, self.interval, self.last_insertion = state["due"], state["interval"], state["last_insertion"]
-        self.gradient_sizes = state["gradient_sizes"].to(self.gradient_sizes.device)
+        self.gradient_sizes = state["gradient_sizes"].to(self.generator.device)
+        self._begin({name: part.to(self.generator.device) for name, part in state["plan"].items()})

@@ -51,7 +51,14 @@ class VolumeBranch:
         view, origins, directions, rgba = view[crossing], origins[crossing], directions[crossing], rgba[crossing]
         noise = torch.rand(len(view), 4, generator=generator, device=view.device)
         render = render_volume(
-            model.field, self.cells, extent, origins, directions, settings.samples_per_ray, noise[:, 3]
+            model.field,
+            self.cells,
+            extent,
+            origins,
+            directions,
+            settings.samples_per_ray,
+            noise[:, 3],
+            model.codes(view),
         )
         suitable = self.rays * settings.samples_per_step / max(len(render.gradients), 1)
         self.rays = int(min(max(0.9 * self.rays + 0.1 * suitable, RAYS[0]), RAYS[1]))

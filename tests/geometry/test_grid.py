@@ -15,7 +15,7 @@ from adele_ns.kernels.backends import using
 def test_any_field_on_any_grid_gives_a_closed_outward_manifold(backend, shapes, seed, count, on_lattice, zeros):
     generator = torch.Generator().manual_seed(seed)
     points, grid = torch.rand(count, 3, generator=generator) * 2 - 1, Grid()
-    with using("cpu"):
+    with using("numba"):
         grid.set_points((points * 2).round() / 2 if on_lattice else points)
     values = torch.randn(FIXED + count, generator=generator)
     values = values.round() if zeros else values

@@ -6,16 +6,33 @@ import torch
 from adele_ns.kernels.backends import using
 from adele_ns.networks.appearance import harmonics
 from adele_ns.networks.sdf import BETA, DistanceNetwork
-from adele_ns.settings import HashGridSettings
+from adele_ns.settings import FieldSettings, HashGridSettings
+
+
+def sphere(base_resolution=0):
+    torch.manual_seed(0)
+    grid = HashGridSettings(levels=3, log2_size=9, coarsest=4, finest=16, falloff=0.5)
+    network = DistanceNetwork(FieldSettings(grid, 64, base_resolution), 2)
+    network.grid.allocate(0.01)
+    network.make_sphere()
+    return network
 
 
 @pytest.fixture
 def network():
-    torch.manual_seed(0)
-    network = DistanceNetwork(HashGridSettings(levels=3, log2_size=9, coarsest=4, finest=16, falloff=0.5), 64, 2)
-    network.grid.allocate(0.01)
-    network.make_sphere()
-    return network
+    return sphere()
+
+
+def test_a_base_holds_the_starting_shape_and_the_residual_starts_at_zero():
+    network, normal = sphere(base_resolution=8), torch.tensor([0.48, -0.6, 0.64])
+    network.start_from_base(lambda points: points @ normal - 0.1)
+    points = torch.cat([torch.rand(200, 3) * 2 - 1, torch.tensor([[1.0, 1, 1], [-1, -1, -1]]) * 0.9999])
+    outputs, gradient = network.with_gradient(points)
+    torch.testing.assert_close(outputs[0], points @ normal - 0.1, atol=1e-5, rtol=0)
+    torch.testing.assert_close(network(points), outputs)
+    torch.testing.assert_close(gradient, normal.expand_as(points), atol=1e-4, rtol=0)
+    outputs[0].sum().backward()
+    assert network.grid.table.grad.any()
 
 
 def test_starts_as_a_sphere_of_radius_one_half(network):

@@ -31,7 +31,7 @@ def maps(views):
 
 def test_stereo_finds_most_depths_within_a_pixel(shapes, maps):
     true = rasterise(shapes.mesh(shapes.cup), maps.cameras)[1]
-    close = (maps.depths - true).abs() < 3 / (1.8 * 96)
+    close = (maps.maps - true).abs() < 3 / (1.8 * 96)
     assert close.sum() / true.isfinite().sum() > 0.6
 
 

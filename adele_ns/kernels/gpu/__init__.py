@@ -1,0 +1,1 @@
+"""Triton versions of the kernels. They compile on first use and are cached on disk."""
