@@ -28,7 +28,7 @@ class Benchmark:
     scenes: tyro.conf.Positional[tuple[Path, ...]] = ()
     """Capture folders. One with truth/mesh.ply is scored against it. With none, only the kernels are timed."""
     presets: tuple[str, ...] = ("adele",)
-    """Methods of ns-train: adele, adele-fast, adele-paper or adele-scene. Each is run on every scene."""
+    """Methods of ns-train, such as adele-fast or adele-scene. Each is run on every scene."""
     seeds: tuple[int, ...] = (42,)
     """Each is run with every preset."""
     flags: str = ""
@@ -44,23 +44,20 @@ class Benchmark:
         flags = self._checked_flags()
         folder = new_folder(self.output_dir)
         runs: list[dict[str, Any]] = []
-        results: dict[str, Any] = {"machine": platform.platform(), "cpus": os.cpu_count(), "flags": flags, "runs": runs}
+        results = {"machine": platform.platform(), "cpus": os.cpu_count(), "flags": flags, "runs": runs}
         for scene, preset, seed in product(self.scenes, self.presets, self.seeds):
             name = scene.resolve().name
             print(f"Training {preset} on {name} with seed {seed}", file=sys.stderr)
             runs.append({"scene": name, "data": str(scene.absolute()), "preset": preset, "seed": seed})
             _measure(runs[-1], folder / f"{len(runs)}-{name}", flags)
-            _save(results, folder)
-        results["gpu"] = _gpu_name()
-        _save(results, folder)
-        print(f"Machine: {results['cpus']} CPUs, {results['gpu'] or 'no GPU'}", end="\n\n")
+            (folder / "results.json").write_text(json.dumps(results, indent=1))
         if runs:
             print(run_table(runs), end="\n\n", flush=True)
         if self.kernels:
             from adele_ns.evaluation.kernel_timing import time_hash_encoding, time_triangulation
 
             timings = [asdict(timer(self.kernel_points)) for timer in (time_hash_encoding, time_triangulation)]
-            _save(results | {"kernels": timings}, folder)
+            (folder / "results.json").write_text(json.dumps(results | {"kernels": timings}, indent=1))
             print(kernel_table(timings), end="\n\n")
         print(f"Figures: {folder / 'results.json'}")
         if failures := [f"{run['scene']}: {run['failure']}" for run in runs if "failure" in run]:
@@ -82,17 +79,6 @@ class Benchmark:
             raise AdeleError(f"Cannot split --flags: {error}.") from error
 
 
-def _save(results: dict[str, Any], folder: Path) -> None:
-    (folder / "results.json").write_text(json.dumps(results, indent=1))
-
-
-def _gpu_name() -> str | None:
-    """Ask only after the runs: importing torch would raise their peak memory."""
-    import torch
-
-    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
-
-
 def _measure(run: dict[str, Any], folder: Path, flags: list[str]) -> None:
     """Add one run's figures to its record, or else why it failed: the other runs go on."""
     folder.mkdir()
@@ -105,6 +91,9 @@ def _measure(run: dict[str, Any], folder: Path, flags: list[str]) -> None:
         phases = json.loads((training.folder / "timings.json").read_text())
         phases["other"] = training.seconds - sum(phases.values())
         run |= asdict(training) | {"folder": str(training.folder), "phases": phases}
+        if (path := training.folder / "device.json").exists():
+            device = json.loads(path.read_text())
+            run |= {"gpu": device["name"], "gpus": device["count"], "gpu_peak_gb": device["peak_gb"]}
         mesh, config = training.folder / "mesh.ply", training.folder / "config.yml"
         command = [script("adele"), "evaluate", str(mesh), "--data", run["data"], "--load-config", str(config)]
         scoring = subprocess.run(command, stdout=subprocess.PIPE, stderr=log)

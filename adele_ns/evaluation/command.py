@@ -8,7 +8,7 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -21,7 +21,7 @@ Protocol = Literal["standard", "dtu", "blendedmvs", "stanford-orb", "tanks-and-t
 class Evaluate:
     """Measure a mesh: its topology and triangles, its distance from a true surface, and its likeness to the photos."""
 
-    mesh: tyro.conf.Positional[Path]
+    mesh: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="MESH")]
     """PLY, OBJ, STL or GLB, in the frame and units of the poses."""
     data: Path | None = None
     """The capture. Its training cameras decide what is scored, and how wide a pixel is."""

@@ -11,6 +11,7 @@ import torch
 import trimesh
 
 from adele_ns.data.capture import Capture
+from adele_ns.data.files import Finder
 from adele_ns.data.options import ParsingOptions
 from adele_ns.data.reading import read_capture
 from adele_ns.errors import AdeleError
@@ -49,7 +50,7 @@ def report(
         run = open_run(config, data)
         capture, data = run.datamanager.scene.capture, run.config.pipeline.datamanager.data
     if truth is None and data is not None:
-        own = (data if data.is_dir() else data.parent) / "truth/mesh.ply"
+        own = Finder(data).root / "truth/mesh.ply"
         truth = own if own.exists() else None
 
     figures: Figures = {}
@@ -89,9 +90,6 @@ def _likeness(run: Run, mesh: trimesh.Trimesh) -> Figures:
 
     views, held_out = run.eval_views(), run.datamanager.has_held_out_views
     in_model = mesh.copy().apply_transform(np.linalg.inv(np.asarray(run.model_to_input)))
-    stride = 1
-    if not held_out:
-        views = replace(views, cameras=run.reconstruction.poses.refined(views.cameras))
-        stride = max(len(views) // TRAINING_VIEWS, 1)
+    stride = 1 if held_out else max(len(views) // TRAINING_VIEWS, 1)
     scores = rendering_scores(run.reconstruction, in_model, views, stride)
     return {**scores, "psnr_views": "held-out" if held_out else "training"}

@@ -20,6 +20,9 @@ COLUMNS = {
     "true_euler": ("true Euler", ""),
     "seconds": ("wall s", ".0f"),
     "peak_gb": ("peak GB", ".2f"),
+    "gpu": ("GPU", ""),
+    "gpus": ("GPUs", ""),
+    "gpu_peak_gb": ("GPU peak GB", ".2f"),
 }
 """A run's figure, its heading and its format."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +34,7 @@ def write_mesh(
 ) -> None:
     """Write the finished mesh as a PLY file in the input's frame, coloured from `views` or else from the model."""
     mesh = finished_mesh(reconstruction)
-    photos = None if views is None else Photos(_as_trained(reconstruction, views), mesh, reconstruction.pixel_width)
+    photos = None if views is None else Photos(views.to("cpu"), mesh, reconstruction.pixel_width)
     colours = paint(reconstruction, photos, array(mesh.vertices), unit(array(mesh.vertex_normals())))
     with staged(path.parent) as folder:
         write_ply(Painted.of(mesh, colours).placed(_matrix(model_to_input)), folder / path.name)
@@ -54,7 +53,7 @@ def export_asset(
 
     Args:
         model_to_input: [4, 4] similarity from the reconstruction's frame, whose z is up, to that of the user's poses.
-        views: the training photos, with the input's poses. Without them, colours come from the model alone.
+        views: the training photos with their refined poses. Without them, colours come from the model alone.
         held_out: other photos, used only to score the result.
 
     Raises:
@@ -70,8 +69,7 @@ def export_asset(
     if options.min_views and views is None:
         raise AdeleError("--min-views needs the training photos.")
     model_to_input = _matrix(model_to_input)
-    views = None if views is None else _as_trained(reconstruction, views)
-    held_out = None if held_out is None else held_out.to("cpu")
+    views, held_out = (None if part is None else part.to("cpu") for part in (views, held_out))
 
     with staged(Path(output_dir)) as folder:
         announce("Extracting the mesh")
@@ -102,12 +100,6 @@ def export_asset(
         write_preview(inspector, views, folder / "preview.png")
         (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
     return report
-
-
-def _as_trained(reconstruction: Reconstruction, views: Views) -> Views:
-    """The training views on the CPU, with the poses that the mesh was fitted to."""
-    views = views.to("cpu")
-    return replace(views, cameras=reconstruction.poses.refined(views.cameras))
 
 
 def _matrix(matrix: np.ndarray | torch.Tensor) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The benchmark's own logic, around stand-ins for the commands. tests/demo runs it on the real ones."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -8,7 +9,6 @@ import tyro
 
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.benchmark import Benchmark
-from adele_ns.settings import PRESETS
 
 NS_TRAIN = """
 preset, _, data, _, output, name, _, stamp, *flags = sys.argv[1:]
@@ -18,6 +18,8 @@ run = Path(output, name.partition("=")[2], preset, stamp)
 run.mkdir(parents=True)
 (run / "mesh.ply").write_text(json.dumps(flags))
 (run / "timings.json").write_text('{"triangulation": 1.25}')
+if preset == "adele-scene":
+    (run / "device.json").write_text('{"name": "Card 9000", "count": 2, "peak_gb": 3.5}')
 """
 ADELE = """
 print(json.dumps({"triangles": 1234, "flags": json.loads(Path(sys.argv[2]).read_text())}))
@@ -55,7 +57,7 @@ def test_a_failed_scene_is_reported_and_the_rest_go_on(benchmark, tmp_path, caps
     assert "no poses here" in next(tmp_path.glob("out/*/1-broken/log.txt")).read_text()
     assert ["failure" in run for run in recorded(tmp_path)[0]] == [True, False]
     headings, _, *rows = (
-        [cell.strip() for cell in line[1:-1].split(" | ")] for line in capsys.readouterr().out.splitlines()[2:6]
+        [cell.strip() for cell in line[1:-1].split(" | ")] for line in capsys.readouterr().out.splitlines()[:4]
     )
     failed, done = (dict(zip(headings, row, strict=True)) for row in rows)
     assert (failed["triangles"], done["triangles"], done["triangulation s"]) == ("-", "1,234", "1.2")
@@ -77,13 +79,10 @@ def test_bad_arguments_stop_it_before_any_run(benchmark, tmp_path, arguments, me
     assert not (tmp_path / "out").exists()
 
 
-def test_every_preset_is_accepted_and_the_card_is_named(benchmark, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    monkeypatch.setattr("torch.cuda.get_device_name", lambda: "Card 9000")
-    benchmark("one/pot", "--presets", *PRESETS)
-    results = json.loads(next(tmp_path.glob("out/*/results.json")).read_text())
-    assert "adele-scene" in [run["preset"] for run in results["runs"]]
-    assert results["gpu"] == "Card 9000" and "Card 9000" in capsys.readouterr().out
+def test_a_run_on_a_gpu_names_its_card(benchmark, tmp_path, capsys):
+    benchmark("one/pot", "--presets", "adele", "adele-scene")
+    assert [run.get("gpu") for run in recorded(tmp_path)[0]] == [None, "Card 9000"]
+    assert re.search(r"Card 9000 +\| 2 +\| 3\.50", capsys.readouterr().out)
 
 
 def test_the_kernels_alone(tmp_path, capsys):

@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.grid import marching_tetrahedra
 from adele_ns.geometry.mesh import Mesh
-from adele_ns.geometry.poses import Poses
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.delaunay import delaunay, hull_corners
 from adele_ns.kernels.raster import rasterise
@@ -33,7 +32,6 @@ class StandIn:
     colour: object = pattern
     pixel_width: float = DISTANCE / FOCAL
     settings: object = field(default_factory=lambda: SimpleNamespace(max_faces=250_000))
-    poses: Poses = field(default_factory=Poses)
     region = SimpleNamespace(centre=torch.zeros(3))
 
     def mesh(self):

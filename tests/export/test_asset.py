@@ -2,6 +2,7 @@ import io
 import json
 import struct
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -180,17 +181,32 @@ def test_the_plain_mesh_has_colours_and_normals(tmp_path, shapes, ring, model_to
     assert (mesh.vertex_normals * read(tmp_path / "mesh.ply").vertex_normals).sum(-1).mean() > 0.99
 
 
-def test_photos_are_projected_through_the_refined_poses(tmp_path, shapes, ring, ring_views, small_preview):
-    run, cameras = shapes.StandIn(ring, torch.zeros_like), ring_views.cameras
-    shifts = 0.1 * torch.randn(len(cameras), 3, generator=torch.Generator().manual_seed(0))
-    run.poses.pose_adjustment.data = torch.cat([shifts, torch.zeros_like(shifts)], 1)
-    views = replace(ring_views, cameras=replace(cameras, eyes=cameras.eyes - shifts))
-    write_mesh(run, np.eye(4), tmp_path / "plain.ply", views)
-    assert export_asset(run, np.eye(4), tmp_path, ExportOptions(("ply",)), views)["files"]["mesh.ply"]["psnr"] > 30
-    for name in "plain.ply", "mesh.ply":
-        mesh = trimesh.load_mesh(tmp_path / name, process=False)
-        truth = 255 * shapes.pattern(torch.tensor(mesh.vertices)).numpy()
-        assert np.abs(mesh.visual.vertex_colors[:, :3] - truth).mean() < 3
+class OnDevice(torch.Tensor):
+    """Like a CUDA tensor, it meets neither NumPy nor a plain tensor until it is moved to the CPU."""
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        name, kwargs = func.__name__, kwargs or {}
+        if name == "cpu" or (name == "to" and str(args[1]) == "cpu") or (name == "numpy" and kwargs.get("force")):
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(args[0].as_subclass(torch.Tensor), *args[1:], **kwargs)
+        assert name not in ("numpy", "__array__")
+        assert name == "to" or not any(type(part) is torch.Tensor and part.dim() for part in args)
+        return super().__torch_function__(func, types, args, kwargs)
+
+
+def test_a_run_on_another_device_gives_the_same_plain_mesh(tmp_path, shapes, ring, model_to_input):
+    views = shapes.photograph(ring, 2)
+    for name, kind in ("here.ply", torch.Tensor), ("there.ply", OnDevice):
+
+        def moved(holder, kind=kind):
+            return replace(holder, **{k: v.as_subclass(kind) for k, v in vars(holder).items() if torch.is_tensor(v)})
+
+        run = shapes.StandIn(moved(ring), lambda points, kind=kind: shapes.pattern(points).as_subclass(kind))
+        run.region = SimpleNamespace(centre=torch.zeros(3).as_subclass(kind))
+        matrix = torch.tensor(model_to_input).as_subclass(kind)
+        write_mesh(run, matrix, tmp_path / name, replace(moved(views), cameras=moved(views.cameras)))
+    assert (tmp_path / "here.ply").read_bytes() == (tmp_path / "there.ply").read_bytes()
 
 
 def test_upright_is_centred_squared_up_and_follows_each_formats_up_axis(tmp_path, shapes, export, model_to_input):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -71,6 +74,12 @@ def test_finishing_follows_the_settings(shapes, ring):
     assert len(finished_mesh(run).faces) == 300
     run.settings.max_faces = None
     assert torch.equal(finished_mesh(run).vertices, ring.vertices)
+
+
+def test_finishing_needs_no_more_libraries_than_the_core():
+    absent = ["nerfstudio", "trimesh", "open3d", "cv2", "PIL", "rich", "tyro", "xatlas", "manifold3d", "skimage"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import adele_ns.export.clean"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_an_empty_reconstruction_is_an_error(shapes):
