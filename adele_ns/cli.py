@@ -13,6 +13,7 @@ from adele_ns.host.console import reported_failures
 COMMANDS = {
     "demo": ("adele_ns.demo.command", "Demo", "generate a small scene, reconstruct it and measure the error"),
     "check": ("adele_ns.data.check", "Check", "inspect a capture before training on it"),
+    "doctor": ("adele_ns.diagnostics.doctor", "Doctor", "show the device and the back ends, and check them"),
     "evaluate": ("adele_ns.evaluation.command", "Evaluate", "score a mesh or a run"),
     "benchmark": ("adele_ns.evaluation.benchmark", "Benchmark", "train and score several scenes"),
 }

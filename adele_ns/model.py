@@ -20,6 +20,7 @@ from adele_ns.evaluation.images import psnr, ssim
 from adele_ns.field import AdeleField
 from adele_ns.host.config import AdeleModelConfig
 from adele_ns.host.frame import Frame, LazyOutputs, averaged
+from adele_ns.host.poses import AdeleCameraOptimizer
 from adele_ns.host.snapshot import Snapshot
 from adele_ns.training.reconstruction import Reconstruction
 
@@ -32,6 +33,9 @@ class AdeleModel(Model):
     def populate_modules(self) -> None:
         self.reconstruction = Reconstruction(self.config.settings)
         self.field = AdeleField(self.reconstruction)
+        self.camera_optimizer = AdeleCameraOptimizer(
+            self.config.camera_optimizer, self.num_train_data, self.reconstruction.poses
+        )
         self._snapshot: Snapshot | None = None
 
     def get_param_groups(self) -> dict[str, Any]:
@@ -55,7 +59,8 @@ class AdeleModel(Model):
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> LazyOutputs:  # type: ignore[override]
-        snapshot, camera, samples = self.snapshot(), camera.to(self.device), self.config.antialiasing
+        snapshot, samples = self.snapshot(), self.config.antialiasing
+        camera = self.camera_optimizer.refined(camera.to(self.device))
         backdrop = renderers.BACKGROUND_COLOR_OVERRIDE  # set around a cropped render, and gone when outputs are read
 
         @cache

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import math
 import pickle
 import zipfile
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from adele_ns.errors import AdeleError
 from adele_ns.host.console import say
@@ -28,6 +29,8 @@ class Checkpoint(TypedDict):
     optimisation: dict[str, Any]
     model_to_input: Tensor
     """[4, 4] from the model frame to the frame of the user's poses."""
+    photos: Tensor
+    """[V] each training view's index among the capture's training photos, some of which may have been skipped."""
     seconds: dict[str, float]
 
 
@@ -45,6 +48,7 @@ def list_checkpoints(folder: Path) -> list[Path]:
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> Path:
+    checkpoint = _on_cpu(checkpoint)
     if not _is_finite(checkpoint):
         raise AdeleError(f"Training produced non-finite values by step {checkpoint['step']}, so they were not saved.")
     # nerfstudio's loader takes "step" and hands "pipeline" to the pipeline.
@@ -94,9 +98,28 @@ def load_newest(folder: Path) -> tuple[Path, Checkpoint]:
     raise AdeleError(f"There is no intact checkpoint in {folder}.")
 
 
+def restore(reconstruction: nn.Module, checkpoint: Checkpoint) -> None:
+    try:
+        reconstruction.load_state_dict(checkpoint["reconstruction"])
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except (RuntimeError, KeyError) as error:
+        raise AdeleError(f"The checkpoint does not fit the settings in config.yml. {error}") from error
+
+
+def _on_cpu(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _on_cpu(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_on_cpu, value))
+    return value.cpu() if isinstance(value, Tensor) else value
+
+
 def _is_finite(value: Any) -> bool:
     if isinstance(value, dict):
         return all(map(_is_finite, value.values()))
     if isinstance(value, list | tuple):
         return all(map(_is_finite, value))
+    if isinstance(value, float):
+        return math.isfinite(value)
     return not isinstance(value, Tensor) or not value.is_floating_point() or bool(value.isfinite().all())

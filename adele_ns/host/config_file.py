@@ -20,7 +20,7 @@ from adele_ns.host.config import AdeleTrainerConfig
 
 TAG = "tag:yaml.org,2002:python/"
 USE_DEFAULT = object()
-SETTINGS_MODULES = ("adele_ns.settings", "adele_ns.data.")
+SETTINGS_MODULES = ("adele_ns.settings", "adele_ns.data.", "adele_ns.kernels.choice")
 UNPICKLING_MODULES = ("nerfstudio.data.dataparsers.minimal_dataparser",)
 
 
@@ -95,4 +95,4 @@ def _relocate(config: AdeleTrainerConfig, folder: Path) -> None:
         alongside = (folder / os.path.relpath(data, config.run_dir)).resolve()
         if alongside.exists():
             config.data = config.pipeline.datamanager.data = alongside
-    config.run_dir = folder
+    config.run_dir = config.pipeline.datamanager.run_dir = folder

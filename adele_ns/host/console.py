@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from adele_ns.errors import AdeleError
 
-ALLOCATION_FAILURES = ("can't allocate memory", "not enough memory", "out of memory")
+ALLOCATION_FAILURES = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
+MEMORY_ADVICE = (
+    "Lower --pipeline.datamanager.max-megapixels or --pipeline.model.settings.grid.max-points, or take smaller "
+    "batches with --pipeline.model.settings.mesh.views 1 --pipeline.model.settings.passes 4."
+)
 
 
 def say(message: str) -> None:
     """Print a line as it is: nerfstudio's console would wrap paths and read their brackets as markup."""
     print(message, flush=True)
+
+
+def was_typed(option: str) -> bool:
+    """Whether the command line has an option. A parsed default looks the same as a typed one."""
+    return option.replace("_", "-") in (word.partition("=")[0].replace("_", "-") for word in sys.argv)
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class ExportAdeleMesh:
         from adele_ns.host.run import open_run
 
         with reported_failures("Lower --texture-size or --target-num-faces."):
+            self.options.check()
             run = open_run(self.load_config, self.data)
             if run.step + 1 < run.config.max_num_iterations:
                 say(f"This run is unfinished: exporting step {run.step + 1} of {run.config.max_num_iterations}.")

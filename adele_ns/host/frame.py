@@ -43,10 +43,8 @@ class Frame:
     def rgb(self) -> Tensor:
         hits = self.hits
         rays = hits.origins.reshape(-1, 3), hits.directions.reshape(-1, 3)
-        shaded = self.reconstruction.render_hits(
-            self.snapshot.mesh, hits.faces.flatten(), hits.distances.flatten(), *rays
-        )
-        image = shaded["rgb"].view(hits.directions.shape).clamp(0, 1)
+        rgb = self.reconstruction.colours(self.snapshot.mesh, hits.faces.flatten(), hits.distances.flatten(), *rays)
+        image = rgb.view(hits.directions.shape).clamp(0, 1)
         return image if self.backdrop is None else torch.where(self.hit[..., None], image, self.backdrop.to(image))
 
     def normals(self) -> Tensor:
@@ -84,7 +82,7 @@ class Frame:
     @cached_property
     def _normals(self) -> Tensor:
         """[N, 3] of the hit triangles. A crop can expose the inside, whose normals are turned to face the eye."""
-        normals = self.snapshot.normals[self.faces]
+        normals = self.snapshot.mesh.normals(self.faces)
         return torch.where((normals * self.directions).sum(-1, keepdim=True) > 0, -normals, normals)
 
     @cached_property

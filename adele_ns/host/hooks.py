@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Annotated, Any, Union
 
@@ -16,7 +17,7 @@ import tyro
 
 from adele_ns.host.config import AdeleTrainerConfig
 from adele_ns.host.config_file import is_adele_config
-from adele_ns.host.console import reported_failures
+from adele_ns.host.console import MEMORY_ADVICE, reported_failures
 
 TRAIN, EXPORT = "nerfstudio.scripts.train", "nerfstudio.scripts.exporter"
 SCRIPTS = (
@@ -48,19 +49,37 @@ class TyroProxy:
                 return command
         else:
             command = parse(commands, **options)
-        if command.load_config is None:
-            return command
-        ours = is_adele_config(command.load_config)
+        ours = command.load_config is not None and is_adele_config(command.load_config)
         if self._name == TRAIN and (ours or isinstance(command, AdeleTrainerConfig)):
-            from adele_ns.host.plan import config_to_continue
-
-            with reported_failures():
-                return config_to_continue(command.load_config)
+            return self._training_config(command)
         if not ours:
             return command
         from adele_ns.host.stock import StockCommand
 
         return StockCommand(self._script, command)
+
+    def _training_config(self, command: Any) -> AdeleTrainerConfig:
+        from adele_ns.host.plan import config_to_continue
+
+        with reported_failures(MEMORY_ADVICE):
+            if isinstance(command, AdeleTrainerConfig) and command.machine.machine_rank:
+                from adele_ns.host.ranks.follower import follow_with_machine
+
+                raise SystemExit(follow_with_machine(command.machine))
+            vars(self._script)["launch"] = partial(_launch, self._stock_launch)
+            return config_to_continue(command) if command.load_config else command
+
+    @cached_property
+    def _stock_launch(self) -> Callable[..., None]:
+        return self._script.launch
+
+
+def _launch(stock: Callable[..., None], main_func: Callable[..., None], config: Any, **options: Any) -> None:
+    """Our trainer runs in this process, and starts the other ranks itself."""
+    if isinstance(config, AdeleTrainerConfig):
+        main_func(0, config.machine.num_devices * config.machine.num_machines, config)
+    else:
+        stock(main_func, config=config, **options)
 
 
 def _members(commands: Any) -> list[Any]:

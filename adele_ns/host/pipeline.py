@@ -7,9 +7,9 @@ from typing import Any
 from nerfstudio.pipelines.base_pipeline import VanillaPipeline
 
 from adele_ns.data.datamanager import AdeleDataManager
-from adele_ns.host.checkpoints import recognise
+from adele_ns.host.checkpoints import recognise, restore
 from adele_ns.host.console import say
-from adele_ns.host.run import require_same_poses, restore
+from adele_ns.host.run import require_same_poses
 
 
 class AdelePipeline(VanillaPipeline):
@@ -21,6 +21,7 @@ class AdelePipeline(VanillaPipeline):
         checkpoint = recognise(loaded_state, f"The file of step {step}")
         require_same_poses(self.datamanager, checkpoint["model_to_input"])
         restore(self.model.reconstruction, checkpoint)
+        self.model.camera_optimizer.photos = checkpoint["photos"]
 
     def get_average_eval_image_metrics(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         held_out = self.datamanager.has_held_out_views

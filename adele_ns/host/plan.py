@@ -2,51 +2,55 @@
 
 from __future__ import annotations
 
+from dataclasses import is_dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import Checkpoint, checkpoint_path, list_checkpoints, load_checkpoint, load_newest
-from adele_ns.host.config import AdeleTrainerConfig
+from adele_ns.host.config import AdeleTrainerConfig, CameraOptimiserConfig
 from adele_ns.host.config_file import read_config
-from adele_ns.host.console import reported_failures
+from adele_ns.host.console import MEMORY_ADVICE, reported_failures, was_typed
+from adele_ns.host.devices import least_gpu_bytes
 from adele_ns.host.files import write_whole
 from adele_ns.settings import PRESETS
+from adele_ns.sizing import fitted
 
 
 def save_plan(config: AdeleTrainerConfig) -> None:
-    """Write config.yml with absolute paths. A folder that holds another run is never taken over."""
-    with reported_failures():
-        if config.max_num_iterations < 1:
-            raise AdeleError("--max-num-iterations must be at least 1.")
-        if config.start_paused and not config.is_viewer_enabled():
-            raise AdeleError("--start-paused needs the viewer, which has the button to go on.")
+    """Write config.yml with absolute paths and real sizes. A folder that holds another run is never taken over."""
+    with reported_failures(MEMORY_ADVICE):
+        config.check()
+        gpu_bytes = least_gpu_bytes(config.machine.device_type, config.machine.num_devices)
         if not (config.run_dir and list_checkpoints(config.get_checkpoint_dir())):
-            _adopt_earlier_plan(config)
-        manager = config.pipeline.datamanager
-        data = manager.data or manager.dataparser.data
-        if data == Path() and not manager.data:
-            raise AdeleError("Name the folder of photos and poses with --data.")
-        if not data.exists():
-            raise AdeleError(f"{data} does not exist. --data names the folder of photos and poses.")
-        config.data = manager.data = data.absolute()
-        if config.run_dir is None:
-            config.run_dir = config.get_base_dir().resolve()
-            if list_checkpoints(config.get_checkpoint_dir()):
-                raise AdeleError(
-                    f"{config.run_dir} holds a run already. "
-                    "Continue it with --load-config and its config.yml, or choose another --timestamp."
-                )
-        config.run_dir.mkdir(parents=True, exist_ok=True)
-        write_whole(config.run_dir / "config.yml", yaml.dump(config).encode())
+            _settle_refinement(config)
+            if config.load_dir or config.load_checkpoint:
+                _adopt_earlier_plan(config)
+            else:
+                model = config.pipeline.model
+                model.settings = fitted(model.settings, PRESETS[config.preset].settings, gpu_bytes)
+                config.pipeline.datamanager.sized_for_gpu = gpu_bytes is not None
+        _find_data(config)
+        folder = config.run_dir = config.run_dir or _new_folder(config)
+        folder.mkdir(parents=True, exist_ok=True)
+        config.pipeline.datamanager.keep_poses_in(folder, device_type="cpu" if gpu_bytes is None else "cuda")
+        write_whole(folder / "config.yml", yaml.dump(config).encode())
 
 
-def config_to_continue(path: Path) -> AdeleTrainerConfig:
-    """What --load-config means: the run beside the file if there is one, else a new run with the file's options."""
-    config = read_config(path)
+def config_to_continue(command: Any) -> AdeleTrainerConfig:
+    """What --load-config means: the run beside the file if there is one, else a new run with the file's options.
+
+    Where it trains, and on which back ends, is for the present command to say.
+    """
+    config = read_config(command.load_config)
     if not list_checkpoints(config.get_checkpoint_dir()):
         config.run_dir, config.timestamp = None, AdeleTrainerConfig.timestamp
+    config.backends = getattr(command, "backends", None) or type(config.backends)()
+    for name in ("device_type", "num_devices", "num_machines", "dist_url"):
+        if was_typed(f"--machine.{name}"):
+            setattr(config.machine, name, getattr(command.machine, name))
     return config
 
 
@@ -59,6 +63,34 @@ def starting_checkpoint(config: AdeleTrainerConfig) -> tuple[Path, Checkpoint] |
     return load_newest(config.load_dir) if config.load_dir else None
 
 
+def _settle_refinement(config: AdeleTrainerConfig) -> None:
+    """The camera optimiser's mode and the core's setting are one switch: the one that left the preset decides."""
+    model, preset = config.pipeline.model, PRESETS[config.preset].settings
+    if model.camera_optimizer != CameraOptimiserConfig.switched(preset.refine_poses):
+        model.settings.refine_poses = not preset.refine_poses
+    model.camera_optimizer = CameraOptimiserConfig.switched(model.settings.refine_poses)
+
+
+def _find_data(config: AdeleTrainerConfig) -> None:
+    manager = config.pipeline.datamanager
+    data = manager.data or manager.dataparser.data
+    if data == Path() and not manager.data:
+        raise AdeleError("Name the folder of photos with --data.")
+    if not data.exists():
+        raise AdeleError(f"{data} does not exist. --data names the folder of photos.")
+    config.data = manager.data = data.absolute()
+
+
+def _new_folder(config: AdeleTrainerConfig) -> Path:
+    folder = config.get_base_dir().resolve()
+    if list_checkpoints(config.get_checkpoint_dir()):
+        raise AdeleError(
+            f"{folder} holds a run already. "
+            "Continue it with --load-config and its config.yml, or choose another --timestamp."
+        )
+    return folder
+
+
 def _adopt_earlier_plan(config: AdeleTrainerConfig) -> None:
     """With --load-dir or --load-checkpoint, take over that run's length and settings: its schedule is under way."""
     if config.load_dir and config.load_step is not None:
@@ -66,21 +98,27 @@ def _adopt_earlier_plan(config: AdeleTrainerConfig) -> None:
     if config.load_checkpoint:
         config.load_checkpoint = config.load_checkpoint.resolve()
         config.load_dir = config.load_checkpoint.parent
-    if config.load_dir is None:
-        return
+    assert config.load_dir
     config.load_dir = config.load_dir.resolve()
     if not list_checkpoints(config.load_dir):
         raise AdeleError(
             f"There is no checkpoint in {config.load_dir}. Name a run's {config.relative_model_dir} folder."
         )
-    earlier = read_config(config.load_dir.parent / "config.yml")
-    preset = PRESETS.get(config.method_name or "", PRESETS["adele"])
-    if config.max_num_iterations not in (preset.steps, earlier.max_num_iterations):
+    earlier, preset = read_config(config.load_dir.parent / "config.yml"), PRESETS[config.preset]
+    if not _agrees(config.max_num_iterations, preset.steps, earlier.max_num_iterations):
         raise AdeleError(
             f"That run was planned for {earlier.max_num_iterations} steps, and continues only to that end."
         )
-    if config.pipeline.model.settings not in (preset.settings, earlier.pipeline.model.settings):
+    if not _agrees(config.pipeline.model.settings, preset.settings, earlier.pipeline.model.settings):
         raise AdeleError("That run has other settings, and continues only with its own.")
     earlier.pipeline.datamanager.data = config.pipeline.datamanager.data or earlier.pipeline.datamanager.data
-    config.method_name, config.max_num_iterations = earlier.method_name, earlier.max_num_iterations
-    config.pipeline, config.machine.seed = earlier.pipeline, earlier.machine.seed
+    config.method_name, config.preset = earlier.method_name, earlier.preset
+    config.max_num_iterations, config.machine.seed = earlier.max_num_iterations, earlier.machine.seed
+    config.pipeline = earlier.pipeline
+
+
+def _agrees(asked: Any, preset: Any, earlier: Any) -> bool:
+    """Whether the earlier run has every value that the user changed from the preset's."""
+    if all(map(is_dataclass, (asked, preset, earlier))):
+        return all(_agrees(value, getattr(preset, name), getattr(earlier, name)) for name, value in vars(asked).items())
+    return asked in (preset, earlier)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from adele_ns.data.datamanager import AdeleDataManager
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
-from adele_ns.host.checkpoints import Checkpoint, load_newest
+from adele_ns.host.checkpoints import load_newest, restore
 from adele_ns.host.config import AdeleTrainerConfig
 from adele_ns.host.config_file import read_config
 from adele_ns.training.reconstruction import Reconstruction
@@ -26,6 +26,8 @@ class Run:
     reconstruction: Reconstruction
     model_to_input: Tensor
     """[4, 4] float64, from the reconstruction's frame to the frame and units of the user's poses."""
+    photos: Tensor
+    """[V] each training view's index in the training dataset."""
     step: int
 
     @property
@@ -45,10 +47,13 @@ class Run:
         return manager
 
     def train_views(self) -> Views:
-        return self.datamanager.train_views()
+        """With their refined poses."""
+        require_same_photos(self.datamanager, self.photos)
+        return refined_views(self.datamanager, self.reconstruction)
 
     def eval_views(self) -> Views:
-        return self.datamanager.eval_views()
+        """The held-out views or, if there are none, the training views."""
+        return self.datamanager.eval_views() if self.datamanager.has_held_out_views else self.train_views()
 
 
 def open_run(config_path: Path | str, data: Path | None = None) -> Run:
@@ -60,14 +65,13 @@ def open_run(config_path: Path | str, data: Path | None = None) -> Run:
     _, checkpoint = load_newest(config.get_checkpoint_dir())
     reconstruction = Reconstruction(config.pipeline.model.settings)
     restore(reconstruction, checkpoint)
-    return Run(config, reconstruction.eval(), checkpoint["model_to_input"], checkpoint["step"])
+    return Run(config, reconstruction.eval(), checkpoint["model_to_input"], checkpoint["photos"], checkpoint["step"])
 
 
-def restore(reconstruction: Reconstruction, checkpoint: Checkpoint) -> None:
-    try:
-        reconstruction.load_state_dict(checkpoint["reconstruction"])
-    except RuntimeError as error:
-        raise AdeleError(f"The checkpoint does not fit the settings in config.yml. {error}") from error
+def refined_views(manager: AdeleDataManager, reconstruction: Reconstruction) -> Views:
+    """The training views on the CPU, with the poses that training found."""
+    views = manager.train_views()
+    return replace(views, cameras=reconstruction.poses.refined(views.cameras))
 
 
 def require_photos(config: AdeleTrainerConfig) -> None:
@@ -81,3 +85,9 @@ def require_same_poses(manager: AdeleDataManager, model_to_input: Tensor) -> Non
     now = manager.model_to_input
     if not torch.allclose(now, model_to_input, rtol=1e-5, atol=1e-5 * float(now[:3, :3].norm())):
         raise AdeleError(f"The poses in {manager.config.data} are not the ones that this run was trained on.")
+
+
+def require_same_photos(manager: AdeleDataManager, photos: Tensor) -> None:
+    """Poses and exposures are stored by view, and a changed mask can change which photos are skipped."""
+    if not torch.equal(manager.train_indices(), photos):
+        raise AdeleError(f"The usable photos in {manager.config.data} are not the ones that this run was trained on.")

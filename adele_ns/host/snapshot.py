@@ -49,9 +49,7 @@ class Snapshot:
     def rasterise(self, camera: Pinholes) -> Hits:
         camera = camera.to(self.mesh.vertices.device)
         faces, depths = (part[0] for part in rasterise(self.mesh, camera))
-        rows, columns = (torch.arange(count, device=faces.device) + 0.5 for count in faces.shape)
-        per_column, per_row, corner = camera.unprojections()[0].unbind(-1)
-        directions = columns[:, None] * per_column + (rows[:, None, None] * per_row + corner)
+        directions = camera.rays()
         lengths = directions.norm(dim=-1)
         spread = (1 / camera.intrinsics[0, 0]).expand_as(lengths)
         origins = camera.eyes[0].expand_as(directions)
@@ -68,11 +66,6 @@ class Snapshot:
         faces = torch.from_numpy(found["primitive_ids"].numpy().astype("int64")).to(origins.device)
         faces = faces.masked_fill(distances.isinf(), -1)
         return Hits(origins, directions, rays.pixel_area[..., 0].sqrt(), faces, distances)
-
-    @cached_property
-    def normals(self) -> Tensor:
-        """[F, 3] unit."""
-        return normalize(self.mesh.area_normals(), dim=-1, eps=1e-30)
 
     @cached_property
     def _scene(self) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +14,8 @@ from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import load_newest
 from adele_ns.host.config import LOOPBACK, AdeleTrainerConfig
 from adele_ns.host.config_file import read_config
-from adele_ns.host.console import reported_failures
+from adele_ns.host.console import reported_failures, was_typed
+from adele_ns.host.devices import choose_device
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.run import require_photos
 
@@ -40,7 +40,7 @@ class StockCommand:
         from adele_ns.host.viewer.viewer import AdeleViewer
 
         vars(self.script)["ViewerState"] = AdeleViewer
-        if not any(word.replace("_", "-").startswith("--viewer.websocket-host") for word in sys.argv):
+        if not was_typed("--viewer.websocket-host"):
             self.command.viewer.websocket_host = LOOPBACK
 
     def _eval_setup(
@@ -54,7 +54,7 @@ class StockCommand:
         config = update_config_callback(read_config(config_path))
         require_photos(config)
         path, checkpoint = load_newest(config.get_checkpoint_dir())
-        pipeline = config.pipeline.setup(device="cuda" if torch.cuda.is_available() else "cpu", test_mode=test_mode)
+        pipeline = config.pipeline.setup(device=choose_device("auto"), test_mode=test_mode)
         pipeline.load_pipeline(checkpoint, checkpoint["step"])
         if self.kind == "ExportTSDFMesh":
             self._fit_volume(pipeline.model.reconstruction.region.corners())

@@ -1,4 +1,8 @@
-"""The built package, outside the checkout. Its dependencies are borrowed from the environment that runs the tests."""
+"""The built package, outside the checkout.
+
+Its dependencies are resolved, but borrowed from the environment that runs the tests. With ADELE_FRESH_INSTALL=1 they
+are installed too, which takes gigabytes for each test.
+"""
 
 import os
 import subprocess
@@ -34,7 +38,10 @@ class Environment:
         )
 
     def install(self, source):
-        self.pip("install", "--no-deps", source, "nerfstudio==1.1.5")
+        if os.environ.get("ADELE_FRESH_INSTALL"):
+            self.pip("install", source)
+            return
+        self.pip("install", "--no-deps", "--no-compile", source, "nerfstudio==1.1.5")
         # A folder named in a .pth file is searched, but its own .pth files, such as the checkout's, are not read.
         borrowed = self.packages.parent / "borrowed"
         borrowed.mkdir()
@@ -42,6 +49,10 @@ class Environment:
             if not any(name in path.name for name in ("adele", "nerfstudio")):
                 (borrowed / path.name).symlink_to(path)
         (self.packages / "borrowed.pth").write_text(str(borrowed))
+
+    def nerfstudios_files(self):
+        paths = [*self.bin.glob("ns-*"), *self.packages.glob("nerfstudio/**/*.py")]
+        return {path: path.read_bytes() for path in paths}
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +79,12 @@ def test_the_wheel_holds_every_module_under_one_name(wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == sources
 
 
+def test_the_wheels_dependencies_resolve_from_nothing(wheel, tmp_path):
+    (tmp_path / "requirements.in").write_text(wheel.as_uri())
+    pins = run(script("uv"), "pip", "compile", f"--python={sys.executable}", tmp_path / "requirements.in")
+    assert "\nnerfstudio==1.1.5" in pins and "\nnumba==" in pins
+
+
 def test_works_from_read_only_site_packages(wheel, tmp_path):
     environment = Environment(tmp_path / "venv", "pip")
     environment.install(wheel)
@@ -91,6 +108,10 @@ def test_installs_and_leaves_nerfstudio_whole(installer, source, request, tmp_pa
     environment = Environment(tmp_path / "venv", installer)
     environment.install(request.getfixturevalue(source))
     assert "adele-mesh" in run(environment.bin / "ns-export", "--help", cwd=tmp_path)
+    before = environment.nerfstudios_files()
     environment.pip("uninstall", "adele-nerfstudio", *(["--yes"] if installer == "pip" else []))
-    listing = run(environment.bin / "ns-export", "--help", cwd=tmp_path)
-    assert "poisson" in listing and "adele-mesh" not in listing
+    assert environment.nerfstudios_files() == before
+    assert not [*environment.packages.glob("*adele*"), *environment.bin.glob("*adele*")]
+    if source == "wheel":  # every case has left the same files
+        listing = run(environment.bin / "ns-export", "--help", cwd=tmp_path)
+        assert "poisson" in listing and "adele-mesh" not in listing

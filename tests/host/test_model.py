@@ -35,7 +35,7 @@ def test_outputs_are_pictures_and_match_the_cores_render(pipeline, camera):
         assert image.shape == (96, 128, 1 if name in ("depth", "accumulation") else 3)
         assert image.min() >= 0 and image.std() > 0.01 and (name == "depth" or image.max() <= 1)
     core = pipeline.model.reconstruction.render(pipeline.datamanager.eval_views().cameras[:1], samples=2)
-    assert (outputs["rgb"] - core["rgb"]).abs().mean() < 1e-3
+    assert (outputs["rgb"] - core).abs().mean() < 1e-3
     assert (outputs["rgb"] - outputs["volumetric"]).abs().mean() < 0.05
     assert (outputs["wireframe"] <= outputs["clay"]).all() and outputs["wireframe"].mean() < outputs["clay"].mean()
 

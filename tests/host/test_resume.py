@@ -2,6 +2,8 @@
 
 import resource
 import signal
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -62,9 +64,30 @@ def test_continues_a_moved_run_past_a_truncated_file_and_strays(step_at, trained
     for stray in strays:
         stray.write_text("stray")
     assert open_run(run / "config.yml").step == step_at[8]
+    call("ns-export", "adele-mesh", "--load-config", run / "config.yml", "--output-dir", run, "--formats", "stl")
+    assert trimesh.load(run / "mesh.stl").is_watertight
     call("ns-train", "adele", "--load-config", run / "config.yml")
     assert same_mesh(run, trained)
     assert all(stray.exists() for stray in strays)
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, sys
+from adele_ns.host.checkpoints import load_newest, save_checkpoint
+def die(descriptor):
+    os.ftruncate(descriptor, 100_000)
+    os.kill(os.getpid(), 9)
+os.fsync, folder = die, pathlib.Path(sys.argv[1])
+save_checkpoint(load_newest(folder)[1], folder)
+"""
+
+
+def test_a_kill_while_the_only_checkpoint_is_rewritten_loses_nothing(trained, copy_run, call):
+    run = copy_run(9)
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, run / "nerfstudio_models"]).returncode == -9
+    assert list(run.glob(".partial*"))
+    call("ns-train", "adele", "--load-config", run / "config.yml")
+    assert same_mesh(run, trained) and not list(run.glob(".partial*"))
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(step_at, copy_run, call):
@@ -80,14 +103,13 @@ def test_a_full_disk_keeps_the_last_checkpoint(step_at, copy_run, call):
     assert open_run(run / "config.yml").step == step_at[9]
 
 
-def test_non_finite_weights_reach_neither_checkpoint_nor_mesh(step_at, copy_run, call, monkeypatch):
+def test_a_non_finite_gradient_reaches_neither_checkpoint_nor_mesh(step_at, copy_run, call, monkeypatch):
     step = Optimisation.step
 
     def poisoned(self, index):
-        losses = step(self, index)
         if index == 299:
-            next(self.model.field.parameters()).data.view(-1)[0] = torch.nan
-        return losses
+            self.model.field.shape.grid.table.register_hook(lambda gradient: gradient * torch.nan)
+        return step(self, index)
 
     monkeypatch.setattr(Optimisation, "step", poisoned)
     run = copy_run(9)

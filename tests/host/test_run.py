@@ -33,7 +33,7 @@ def test_renders_are_equal_before_saving_and_after_loading(copy_run):
     checkpoint = load_newest(folder / "nerfstudio_models")[1]
     save_checkpoint({**checkpoint, "reconstruction": run.reconstruction.state_dict()}, folder / "nerfstudio_models")
     after = open_run(folder / "config.yml").reconstruction.render(camera)
-    assert before["accumulation"].any() and all(torch.equal(before[name], after[name]) for name in before)
+    assert before.std() > 0.05 and torch.equal(before, after)
 
 
 def test_the_plain_mesh_exports_without_the_photos(trained, capture, copy_run, call, tmp_path):

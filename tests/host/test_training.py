@@ -1,8 +1,10 @@
 """`ns-train adele` and `ns-export adele-mesh`, as users type them."""
 
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import trimesh
@@ -34,9 +36,9 @@ def test_logs_losses_counts_pictures_and_timings(trained):
     ).keys()
 
 
-def test_exports_a_moved_run_from_another_directory(trained, copy_run, launch, tmp_path):
+def test_exports_a_moved_run_from_another_directory(trained, copy_run, call, tmp_path):
     places = ["--load-config", copy_run() / "config.yml", "--output-dir", tmp_path / "asset"]
-    launch("ns-export", "adele-mesh", *places, "--texture-size=128", "--target-num-faces=2000").finish()
+    call("ns-export", "adele-mesh", *places, "--texture-size=128", "--target-num-faces=2000")
     assert {path.name for path in (tmp_path / "asset").iterdir()} == {
         "mesh.ply",
         "mesh.glb",
@@ -48,10 +50,10 @@ def test_exports_a_moved_run_from_another_directory(trained, copy_run, launch, t
     assert exported.bounds == pytest.approx(left.bounds, abs=0.1)
 
 
-def test_bad_data_gives_a_message_and_no_traceback(launch, tmp_path):
+def test_bad_data_is_named(call, tmp_path):
     (tmp_path / "empty").mkdir()
-    output = launch("ns-train", "adele-fast", "--data", tmp_path / "empty").finish(status=1)
-    assert "Error: " in output and str(tmp_path / "empty") in output.partition("Error: ")[2]
+    with pytest.raises(SystemExit, match=f"Error: .*{re.escape(str(tmp_path / 'empty'))}"):
+        call("ns-train", "adele-fast", "--data", tmp_path / "empty")
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,9 @@ def test_bad_data_gives_a_message_and_no_traceback(launch, tmp_path):
         (["--data=absent"], "absent does not exist"),
         (["--data=.", "--max-num-iterations=0"], "at least 1"),
         (["--data=.", "--start-paused=True", "--vis=tensorboard"], "needs the viewer"),
+        (["--data=.", "--machine.num-devices=0"], "at least 1"),
+        (["--data=.", "--machine.num-machines=2"], "dist-url tcp://"),
+        (["--machine.machine-rank=1"], "less than --machine.num-machines"),
         (["--load-dir=."], "no checkpoint in"),
         (["--load-config=absent.yml"], "not a file"),
     ],
@@ -74,7 +79,7 @@ def test_bad_options_are_named_and_leave_nothing(call, tmp_path, options, messag
 def test_running_out_of_memory_names_options_that_exist(call, capture, monkeypatch, capsys):
     import torch
 
-    monkeypatch.setattr(Optimisation, "start", lambda _: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(Optimisation, "start", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(SystemExit, match="Out of memory") as failure:
         call("ns-train", "adele", "--data", capture)
     options = [word.rstrip(".,;") for word in str(failure.value).split() if word.startswith("--")]
@@ -92,9 +97,11 @@ def test_each_preset_is_registered_and_survives_config_yml(name, capture, tmp_pa
 
     config = deepcopy(all_methods[name])
     config.output_dir, config.pipeline.datamanager.data = tmp_path, capture
+    config.machine.device_type = "cpu"
     config.save_config()
     assert read_config(config.get_base_dir() / "config.yml") == config
-    assert (config.max_num_iterations, config.pipeline.model.settings) == (PRESETS[name].steps, PRESETS[name].settings)
+    settings = replace(PRESETS[name].settings, fit_to_device=False)
+    assert (config.max_num_iterations, config.pipeline.model.settings) == (PRESETS[name].steps, settings)
     assert config.viewer.websocket_host == "127.0.0.1"
 
 

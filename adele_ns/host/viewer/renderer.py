@@ -29,7 +29,10 @@ FAR = 1e3
 
 
 class Renderer(RenderStateMachine):
-    """Computes only the outputs on show, by errands, and is never interrupted in the middle of one."""
+    """Computes only the outputs on show, by errands, and is never interrupted in the middle of one.
+
+    Errands return pictures on the CPU, so that this thread stays off the GPU.
+    """
 
     viewer: AdeleViewer
     output_keys: Any
@@ -70,7 +73,7 @@ class Renderer(RenderStateMachine):
         if panel.layer_depth and not viewer.overlays.shows_mesh:  # the same surface twice would flicker
             depth = frame.hits.distances * (frame.hits.directions @ -camera.camera_to_worlds[0, :, 2])
             outputs["gl_z_buf_depth"] = torch.where(frame.hit, depth, FAR)[..., None]
-        return frame, outputs
+        return frame, {name: image.cpu() for name, image in outputs.items()}
 
     def _draw_volume(self, frame: Frame) -> Tensor:
         height, width = frame.hit.shape
@@ -78,7 +81,7 @@ class Renderer(RenderStateMachine):
         for top in range(0, height, rows):
             if self.interrupt_render_flag:
                 raise IOChangeException
-            strips.append(self.viewer.errands.call(partial(frame.volumetric, slice(top, top + rows))))
+            strips.append(self.viewer.errands.call(partial(_strip, frame, slice(top, top + rows))))
         return torch.cat(strips)
 
     def _send_output_to_viewer(self, outputs: dict[str, Any], static_render: bool = True) -> None:
@@ -86,3 +89,7 @@ class Renderer(RenderStateMachine):
         self.output_keys = set(outputs)  # the menu is complete already, and need not list the depth buffer
         super()._send_output_to_viewer(outputs, static_render)
         self.viewer.sending_seconds += time.monotonic() - began
+
+
+def _strip(frame: Frame, rows: slice) -> Tensor:
+    return frame.volumetric(rows).cpu()

@@ -22,6 +22,7 @@ from adele_ns.geometry.views import Views
 from adele_ns.host.console import say
 from adele_ns.host.frame import OUTPUTS
 from adele_ns.host.pipeline import AdelePipeline
+from adele_ns.host.run import refined_views
 from adele_ns.host.snapshot import Snapshot
 from adele_ns.host.viewer.errands import Errands
 from adele_ns.host.viewer.export_button import ExportButton
@@ -118,7 +119,7 @@ class AdeleViewer(Viewer):
 
     def greet(self, client: ClientHandle) -> None:
         """Draw the cameras for the first browser, and start each just ahead of a photo, orbiting the region."""
-        views = self.pipeline.datamanager.train_views()
+        views = refined_views(self.pipeline.datamanager, self.reconstruction)
         if not self.camera_handles:
             super().init_scene(Thumbnails(views), "training")  # type: ignore[arg-type]
         eyes, centre = views.cameras.eyes, self.reconstruction.region.centre.cpu()

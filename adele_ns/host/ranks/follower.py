@@ -1,0 +1,63 @@
+"""Every rank but 0. It does not import nerfstudio."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from threading import Thread
+from typing import TYPE_CHECKING
+
+import torch
+
+from adele_ns.host.console import MEMORY_ADVICE, reported_failures, say
+from adele_ns.host.devices import choose_device
+from adele_ns.host.ranks.group import Seat, machine_group, seated
+from adele_ns.host.ranks.job import agreed_move, shared
+from adele_ns.host.signals import deferred_signals, stopped_status
+from adele_ns.training.reconstruction import Reconstruction
+
+if TYPE_CHECKING:
+    from adele_ns.host.config import AdeleMachineConfig
+
+
+def follow(device: torch.device) -> int:
+    """Take rank 0's steps with it. Returns the exit status."""
+    job = shared(None)
+    optimisation = job.begin(Reconstruction(job.settings).to(device))
+    index = job.checkpoint["step"] + 1 if job.checkpoint else 0
+    with deferred_signals() as signals:
+        while index < job.steps:
+            move = agreed_move(optimisation, stop=bool(signals))
+            if move == "stop":
+                return stopped_status(signals)
+            if move == "step":
+                optimisation.step(index)
+                index += 1
+    return 0
+
+
+def follow_with_machine(machine: AdeleMachineConfig) -> int:
+    """All that `ns-train` does on a machine other than the first. Returns the exit status."""
+    machine.check()
+    choose_device(machine.device_type, machine.num_devices - 1)
+    with machine_group(machine):
+        say("Training with machine 0, which shows the progress and writes the run.")
+        return follow(choose_device(machine.device_type))
+
+
+def main() -> None:
+    """The process that a machine's first rank starts, with its seat as the argument."""
+    Thread(target=_end_with_parent, daemon=True).start()
+    seat = Seat(**json.loads(sys.argv[1]))
+    with reported_failures(MEMORY_ADVICE), seated(seat):
+        follow(seat.device)
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
