@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11 python3.10 python; d
 	$$name -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))' 2>/dev/null && { echo $$name; break; }; done)
 BIN := .venv/bin
 
-.PHONY: demo test test-install
+.PHONY: demo test test-install gpu-check
 
 demo: .venv/installed
 	$(BIN)/adele demo
@@ -17,6 +17,14 @@ test: .venv/installed
 # Builds the wheel and uses it outside the checkout, compiling every kernel afresh.
 test-install: .venv/installed
 	$(BIN)/pytest -m install
+
+# Uses .venv if there is one, and installs nothing. SCENE and FLAGS go to the benchmark: see docs/backends.md.
+gpu-check: RUN := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
+gpu-check:
+	@"$(RUN)" -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no CUDA device.")'
+	"$(RUN)" -m pytest -q -m "not gpu" tests/kernels
+	"$(RUN)" -m pytest -q -m gpu $$(grep -rl --include='test_*.py' 'mark\.gpu' tests)
+	"$(RUN)" -m adele_ns.diagnostics.gpu_check $(if $(SCENE),"$$SCENE") $(FLAGS)
 
 .venv/installed: pyproject.toml
 	@test -n "$(PYTHON)" || { echo "ADELE needs Python 3.10, 3.11 or 3.12. Name one: make PYTHON=/path/to/python"; exit 1; }

@@ -18,6 +18,7 @@ from adele_ns.kernels.choice import BackendChoice
 KERNELS = ("hash_encoding", "raster", "patches", "marching", "delaunay")
 OLDEST_TRITON_CARD = (7, 0)
 """The least compute capability for which PyTorch itself uses Triton."""
+LOAD_FAILURE = "does not load"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +53,10 @@ BACKENDS = {
             "external.tinycudann",
             ("hash_encoding",),
             "cuda",
-            f"{_BUILD}NVlabs/tiny-cuda-nn#subdirectory=bindings/torch",
+            f"{_BUILD}NVlabs/tiny-cuda-nn/#subdirectory=bindings/torch",
         ),
         Backend("nvdiffrast", "external.nvdiffrast", ("raster",), "cuda", f"{_BUILD}NVlabs/nvdiffrast"),
-        Backend("radfoam", "external.radfoam", ("delaunay",), "cuda", f"{_BUILD}theialab/radfoam"),
+        Backend("radfoam", "external.radfoam", ("delaunay",), "cuda", "git+https://github.com/theialab/radfoam"),
         Backend("triton", "gpu.{}", ("hash_encoding", "raster", "patches"), "cuda", "triton"),
         Backend("numba", "cpu.{}", KERNELS, "cpu"),
         Backend("reference", "reference.{}", KERNELS, None),
@@ -75,7 +76,8 @@ def offering(kernel: str) -> list[Backend]:
 def obstacle(backend: Backend, kernel: str, device: torch.device) -> str | None:
     """Why a back end cannot run one of its kernels for tensors on a device; None if it can."""
     if not backend.installed:
-        return f"is not installed: pip install {backend.source}"
+        where = "" if device.type == "cuda" else ", and needs a CUDA device"
+        return f"is not installed{where}: pip install {backend.source}"
     if backend.device == "cuda" and device.type != "cuda":
         return "needs a CUDA device"
     if backend.device == "cpu" and device.type != "cpu" and kernel != "delaunay":  # which is worth the copy
@@ -88,7 +90,7 @@ def obstacle(backend: Backend, kernel: str, device: torch.device) -> str | None:
             if backend.name == "triton":  # builds its launcher, which takes a C compiler and Python's headers
                 import_module("triton.runtime").driver.active.get_current_target()
         except Exception as error:  # a library built for another PyTorch or card may raise anything
-            return f"does not load: {type(error).__name__}: {error}"
+            return f"{LOAD_FAILURE}: {type(error).__name__}: {error}"
     return None
 
 

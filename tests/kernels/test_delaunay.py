@@ -19,8 +19,10 @@ def scattered(count, seed=0):
     return torch.rand(count, 3, generator=torch.Generator().manual_seed(seed)) * 2 - 1
 
 
+@pytest.mark.kernel("delaunay", but="reference")
 @pytest.mark.parametrize("seed", range(3))
-def test_equals_qhull_in_general_position(seed):
+@pytest.mark.filterwarnings("error:radfoam failed")
+def test_equals_qhull_in_general_position(backend, seed):
     points = enclosed(scattered(3000, seed))
     ours = delaunay(points)
     with using("reference"):
@@ -32,6 +34,8 @@ def test_equals_qhull_in_general_position(seed):
     assert inner(ours) == inner(theirs)
 
 
+@pytest.mark.kernel("delaunay", but="reference")
+@pytest.mark.filterwarnings("ignore:radfoam failed")
 @pytest.mark.parametrize(
     "inner",
     [
@@ -46,7 +50,7 @@ def test_equals_qhull_in_general_position(seed):
     ],
     ids=["empty", "lattice", "body-centred", "duplicates", "plane", "line", "sphere and centre", "skew lines"],
 )
-def test_degenerate_points_fill_the_cube_with_empty_spheres(inner):
+def test_degenerate_points_fill_the_cube_with_empty_spheres(backend, inner):
     points = enclosed(inner).double()
     tets = delaunay(points)
     edges = points[tets[:, 1:]] - points[tets[:, :1]]

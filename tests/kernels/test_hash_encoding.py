@@ -21,6 +21,7 @@ def test_the_papers_table_has_tiny_cuda_nns_sizes():
     assert layout.scales[-1] == 2047
 
 
+@pytest.mark.filterwarnings("ignore:tinycudann lays")
 def test_nodes_read_their_own_entries(backend):
     layout = HashLayout((3.0, 63.0), (4, 64), (64, 1024), (0, 64))
     table = torch.arange(2.0 * layout.entries).view(-1, 2)
@@ -32,6 +33,7 @@ def test_nodes_read_their_own_entries(backend):
     )
 
 
+@pytest.mark.filterwarnings("error:tinycudann lays")
 @pytest.mark.parametrize("count", [0, 1, 255, 1500])
 @pytest.mark.kernel("hash_encoding", but="reference")
 def test_forward_and_backward_match_the_reference(backend, count):
@@ -53,6 +55,24 @@ def test_forward_and_backward_match_the_reference(backend, count):
     with using("reference"):
         for actual, expected in zip(ours, run(), strict=True):
             torch.testing.assert_close(actual, expected, rtol=1e-3, atol=5e-3)
+
+
+@pytest.mark.filterwarnings("error:tinycudann lays")
+@pytest.mark.kernel("hash_encoding", but="reference")
+@pytest.mark.parametrize("shape", [(16, 19, 32, 2048), (8, 15, 16, 437)], ids=["paper", "odd"])
+def test_large_tables_match_the_reference_to_a_hundredth_of_a_cell(backend, shape):
+    layout, generator = HashLayout.geometric(*shape), torch.Generator().manual_seed(0)
+    points, table = torch.rand(100, 3, generator=generator), torch.rand(layout.entries, 2, generator=generator)
+    table.requires_grad_()
+
+    def run():
+        features = encode(points, table, layout)
+        return features, torch.autograd.grad(features.sum(), table)[0]
+
+    ours = run()
+    with using("reference"):
+        for actual, expected in zip(ours, run(), strict=True):
+            assert (actual - expected).abs().max() < 0.01
 
 
 def test_the_reference_has_the_gradients_of_finite_differences():

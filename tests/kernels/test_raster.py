@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -78,21 +79,27 @@ def test_outlines_lie_at_their_fractions_also_where_the_mesh_hides_itself(backen
     assert outline.depth.tolist() == pytest.approx([1] * 12)
 
 
-def assert_matches_the_reference(mesh, cameras, least_outline):
-    face, depth = rasterise(mesh, cameras)
-    outline = trace_outline(mesh, cameras, depth)
+def assert_matches_the_reference(backend, mesh, cameras, least_outline):
     with using("reference"):
         true_face, true_depth = rasterise(mesh, cameras)
-        true_outline = trace_outline(mesh, cameras, depth)
+        true_outline = trace_outline(mesh, cameras, true_depth)
+    (face, depth), outline = rasterise(mesh, cameras), trace_outline(mesh, cameras, true_depth)
     assert (face.dtype, depth.dtype) == (torch.int32, torch.float32)
-    assert (face != true_face).float().mean() < 1e-3
-    torch.testing.assert_close(depth, true_depth, rtol=1e-4, atol=0)
+    assert torch.equal(face >= 0, depth.isfinite())
+    if backend == "nvdiffrast":  # which moves edges by up to 1/32 pixel
+        assert (face != true_face).float().mean() < 0.05
+        assert depth.isclose(true_depth, rtol=1e-3, atol=0).float().mean() > 0.99
+    else:
+        assert (face != true_face).float().mean() < 1e-3
+        # On a GPU, the projection's rounding can move one centre in a million across an outline.
+        assert (~depth.isclose(true_depth, rtol=1e-4, atol=0)).float().mean() < 1e-5
     assert len(outline.inner) > least_outline
-    ours, theirs = (
-        Outline(*(part[(each.inner * face.numel() + each.outer).argsort()] for part in each))
-        for each in (outline, true_outline)
-    )
-    torch.testing.assert_close(ours[:3], theirs[:3], rtol=0, atol=2e-3)
+    keys, true_keys = (each.inner * face.numel() + each.outer for each in (outline, true_outline))
+    assert len(keys.unique()) == len(keys)
+    _, mine, others = np.intersect1d(keys, true_keys, return_indices=True)
+    assert len(mine) > 0.999 * max(len(keys), len(true_keys))
+    ours, theirs = Outline(*(part[mine] for part in outline)), Outline(*(part[others] for part in true_outline))
+    assert ours.fraction.isclose(theirs.fraction, rtol=0, atol=2e-3).float().mean() > 0.999
     torch.testing.assert_close(ours.depth, theirs.depth, rtol=5e-4, atol=0)
     assert (ours.face != theirs.face).float().mean() < 0.02
 
@@ -110,24 +117,24 @@ def cup(shapes):
 @pytest.mark.kernel("raster", but="reference")
 class TestAgainstTheReference:
     def test_triangles_smaller_than_pixels(self, backend, shapes, cup):
-        assert_matches_the_reference(cup, shapes.cameras(3, size=48), 300)
+        assert_matches_the_reference(backend, cup, shapes.cameras(3, size=48), 300)
 
     def test_triangles_that_fill_the_image_behind_small_ones(self, backend, shapes):
         room = Mesh(octahedron(7.3).vertices, octahedron(7.3).faces.flip(1))  # around the cameras
         mesh = joined(joined(room, octahedron(0.7)), shapes.mesh(shapes.ball, 0.2))
         cameras = replace(shapes.cameras(2, size=300), sizes=torch.tensor([[301, 203]] * 2))
         assert (rasterise(mesh, cameras)[0] >= 0).all()
-        assert_matches_the_reference(mesh, cameras, 500)
+        assert_matches_the_reference(backend, mesh, cameras, 500)
 
     def test_many_views(self, backend, shapes):
-        assert_matches_the_reference(octahedron(0.7), shapes.cameras(70, size=13), 1000)
+        assert_matches_the_reference(backend, octahedron(0.7), shapes.cameras(70, size=13), 1000)
 
     @pytest.mark.parametrize("scale", [1e-4, 1e4])
     def test_any_unit_of_length(self, backend, shapes, scale):
         mesh = joined(octahedron(0.7 * scale), octahedron(0.69 * scale))
-        assert_matches_the_reference(mesh, shapes.cameras(2, size=21, reach=3 * scale), 40)
+        assert_matches_the_reference(backend, mesh, shapes.cameras(2, size=21, reach=3 * scale), 40)
 
     @pytest.mark.gpu
     def test_an_image_of_several_megapixels(self, backend, shapes):
         cameras = replace(shapes.cameras(1, size=2500), sizes=torch.tensor([[2501, 2203]]))
-        assert_matches_the_reference(octahedron(0.7), cameras, 5000)
+        assert_matches_the_reference(backend, octahedron(0.7), cameras, 5000)

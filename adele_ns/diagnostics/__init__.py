@@ -1,0 +1,1 @@
+"""Checks and timings of an installation: `adele doctor` and `make gpu-check`."""

@@ -1,0 +1,28 @@
+"""Wall-clock time of work that a GPU finishes later than it is asked for."""
+
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+
+import torch
+
+_MOST_RUNS = 30
+
+
+def seconds_taken(job: Callable[[], object], device: torch.device) -> float:
+    def now() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return perf_counter()
+
+    begun = now()
+    job()
+    return now() - begun
+
+
+def median_seconds(job: Callable[[], object], device: torch.device, budget: float = 0.3) -> float:
+    """Of as many runs as start within the budget's seconds. Run the job once before, to leave out compilation."""
+    times: list[float] = []
+    while sum(times) < budget and len(times) < _MOST_RUNS:
+        times.append(seconds_taken(job, device))
+    return median(times)
