@@ -39,7 +39,7 @@ class Listing:
 
     layout: str
     source: Path
-    """The file that holds the poses."""
+    """The file that holds the poses, or the folder of photos that came without any."""
     entries: list[Entry]
     read_points: Callable[[], np.ndarray] | None = None
     """Reads the sparse points, [N, 3]."""

@@ -27,7 +27,7 @@ from adele_ns.host.console import say
 from adele_ns.sources.alignment import Alignment, align
 from adele_ns.sources.targets import MOST_VIEWS_ON_A_CPU, Targets
 
-SIDE_ON_A_CPU = 96
+SIDE_ON_A_CPU, RAYS_AT_ONCE_ON_A_CPU = 96, 1024
 ALONG_Z = (SplatfactoModel, SurfaceModel)
 """The other models measure depth along the ray."""
 
@@ -61,10 +61,11 @@ def _open(config_path: Path) -> Pipeline:
             raise AdeleError(f"{config_path} is a run of Gaussian splats, which only a CUDA device can render.")
         return config
 
+    rays = None if torch.cuda.is_available() else RAYS_AT_ONCE_ON_A_CPU
     # nerfacto's scheduler leaves numpy scalars in its checkpoints, which torch otherwise refuses.
     with patch.object(torch, "load", partial(torch.load, weights_only=False)), torch.random.fork_rng(devices=[]):
         try:
-            _, pipeline, path, _ = eval_setup(config_path, test_mode="inference", update_config_callback=prepared)
+            _, pipeline, path, _ = eval_setup(config_path, rays, "inference", prepared)
         except AdeleError:
             raise
         except Exception as error:  # any method's code may fail here, in any way

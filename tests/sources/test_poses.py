@@ -1,4 +1,6 @@
+import runpy
 import shutil
+import sys
 from copy import deepcopy
 
 import numpy as np
@@ -10,6 +12,7 @@ from adele_ns.data.check import Check
 from adele_ns.data.files import Finder
 from adele_ns.data.layouts.bare import bare_photos
 from adele_ns.errors import AdeleError
+from adele_ns.sources import colmap
 from adele_ns.sources.alignment import align
 
 from ..data.captures import write_nerfstudio
@@ -81,13 +84,30 @@ def test_poses_travel_with_the_run_and_are_never_found_again(solved, tmp_path, m
         config.setup()
 
 
-def test_too_few_registered_photos_stop_with_advice(tmp_path, capsys):
+def test_too_few_registered_photos_stop_with_advice(tmp_path):
     WORLD.save(tmp_path / "photos", lambda index: Image.new("RGB", (64, 48)))
-    WORLD.save(tmp_path / "photos/masks", lambda index: Image.new("L", (64, 48), 255))
     with pytest.raises(AdeleError, match=r"only 0 of 6 photos.*overlaps"):
         manager_for(tmp_path / "photos", tmp_path / "run")
-    assert "Trying the whole photos" in capsys.readouterr().out
     assert not list((tmp_path / "run").iterdir())
+
+
+def test_features_come_from_within_the_masks_unless_that_fails(tmp_path, capsys):
+    mask = Image.new("L", WORLD.size)
+    mask.paste(255, (150, 110, 160, 120))
+    WORLD.save(tmp_path / "photos", names=WORLD.names[:3])
+    WORLD.save(tmp_path / "photos/masks", lambda index: mask)
+    manager_for(tmp_path / "photos", tmp_path / "run")
+    assert "Within the masks only 0 photos" in (log := capsys.readouterr().out) and "Registered: 3 of 3" in log
+
+
+def test_many_photos_are_paired_with_those_that_share_features(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycolmap", object())
+    likely_pairs = runpy.run_path(colmap.__file__.replace("colmap.py", "colmap_worker.py"))["likely_pairs"]
+    random = np.random.default_rng(0)
+    features, places = random.integers(256, size=(8000, 128), dtype=np.uint8), random.permutation(80)
+    pairs = likely_pairs([np.roll(features, -100 * place, 0)[:300] for place in places])
+    assert len(pairs) < 800
+    assert sum(abs(places[a] - places[b]) in (1, 79) for a, b in pairs) == 80
 
 
 def test_photos_that_cannot_be_read(tmp_path):

@@ -64,4 +64,4 @@ def read_solved(source: Path, finder: Finder) -> Listing:
     posed = {entry.photo for entry in entries}
     left = [photo for photo in masks if photo not in posed]
     notes = (f"Skipped {len(left)} of {len(masks)} photos that have no pose, such as {left[0]}.",) if left else ()
-    return Listing(layout, source, entries, lambda: points, notes=notes)
+    return Listing(layout, finder.root, entries, lambda: points, notes=notes)
