@@ -73,7 +73,7 @@ class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerC
         destination.unlink(missing_ok=True)  # left by an attempt that saved no checkpoint
         if inherited:
             write_whole(destination, inherited.read_bytes())
-        elif self.run_dir is None and isinstance(self.dataparser, AdeleDataParserConfig) and not find_poses(data):
+        elif isinstance(self.dataparser, AdeleDataParserConfig) and not find_poses(data):
             on_gpu = device_type != "cpu" and torch.cuda.is_available()
             solve_poses(data, destination, self, self.masks, "cuda" if on_gpu else "cpu")
         self.run_dir = run_dir

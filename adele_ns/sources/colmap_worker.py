@@ -21,7 +21,7 @@ WORDS = 64
 
 def main(folder: Path) -> None:
     job, database, images = json.loads((folder / "job.json").read_text()), folder / "database.db", folder / "images"
-    pycolmap.logging.logtostderr, pycolmap.logging.minloglevel = True, pycolmap.logging.ERROR
+    pycolmap.logging.logtostderr, pycolmap.logging.minloglevel = True, int(pycolmap.logging.ERROR)
     pycolmap.Database.open(database).close()
     # Importing first numbers the photos in a fixed order, which the threads that extract features would not.
     for camera in job["cameras"]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -53,7 +54,7 @@ def _open(config_path: Path) -> Pipeline:
         config.relative_model_dir = config_path.parent.resolve() / config.relative_model_dir
         if not any(config.relative_model_dir.glob("step-*.ckpt")):
             raise AdeleError(f"There is no checkpoint in {config.relative_model_dir}.")
-        manager = config.pipeline.datamanager
+        manager: Any = config.pipeline.datamanager
         manager.dataparser = unprompted(manager.dataparser)
         if not (data := Path(manager.data or manager.dataparser.data)).exists():
             raise AdeleError(f"The run {config_path} needs its photos, which are not at {data.absolute()}.")
@@ -81,7 +82,7 @@ def _open(config_path: Path) -> Pipeline:
 
 def _frame_of(pipeline: Pipeline, scene: Scene, config_path: Path) -> Alignment:
     """From our model frame to the run's."""
-    dataset = pipeline.datamanager.train_dataset
+    dataset: Any = pipeline.datamanager.train_dataset
     ours, theirs = [shot.photo for shot in scene.train.shots], list(map(Path, dataset.image_filenames))
     pairs = max(
         (_pairs(list(map(key, ours)), list(map(key, theirs))) for key in (Path.resolve, lambda p: image_stem(p.name))),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -75,7 +76,7 @@ class Network:
         return Prediction(cameras, outputs["depth"][0, ..., 0].float().cpu(), outputs["depth_conf"][0].float().cpu())
 
 
-def _load(weights: str | None) -> torch.nn.Module:
+def _load(weights: str | None) -> Any:
     try:
         from vggt.models.vggt import VGGT
     except ImportError as error:
