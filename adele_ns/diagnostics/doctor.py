@@ -7,10 +7,11 @@ from typing import Literal
 
 import torch
 
-from adele_ns.diagnostics.machine import described, find_device
+from adele_ns.diagnostics.machine import described
 from adele_ns.diagnostics.trials import trials
 from adele_ns.diagnostics.workloads import SMALL
 from adele_ns.errors import AdeleError
+from adele_ns.host.devices import choose_device
 from adele_ns.kernels.backends import KERNELS, LOAD_FAILURE, in_use, obstacle, offering, select
 from adele_ns.kernels.choice import BackendChoice
 
@@ -25,7 +26,7 @@ class Doctor:
     """As for ns-train."""
 
     def main(self) -> None:
-        device = find_device(self.device_type)
+        device = choose_device(self.device_type)
         select(self.backends, device)
         print(f"Device: {described(device)}\n")
         failed = {name for kernel in KERNELS for name in self._explain(kernel, device)}

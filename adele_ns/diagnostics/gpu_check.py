@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from adele_ns.diagnostics.arrays import read_capture_views, read_views
-from adele_ns.diagnostics.machine import described, find_device
+from adele_ns.diagnostics.machine import described
 from adele_ns.diagnostics.timed_run import TimedRun, timed_run
 from adele_ns.diagnostics.timing import seconds_taken
 from adele_ns.diagnostics.trials import trials
@@ -19,6 +19,7 @@ from adele_ns.diagnostics.workloads import REALISTIC
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.launch import new_folder
 from adele_ns.host.console import reported_failures
+from adele_ns.host.devices import choose_device
 from adele_ns.kernels.backends import KERNELS, in_use
 from adele_ns.settings import PRESETS
 
@@ -109,7 +110,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> None:
     options = _options(arguments)
     with reported_failures():
-        device = find_device(options.device_type)
+        device = choose_device(options.device_type)
         print(f"{described(device)}\n")
         _row("work", "back end", "measured", "remark")
         _row("-" * 46, "-" * 10, "-" * 11 + ":", "------")

@@ -69,4 +69,5 @@ def export(folder: Path, corners: Tensor) -> None:
     """Write tsdf.ply for what `train` left in a folder."""
     with patch.dict(os.environ, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1"):  # its checkpoints hold NumPy scalars
         pipeline = eval_setup(folder / "baseline/splatfacto/run/config.yml", test_mode="inference")[1]
-    fuse(pipeline.model, pipeline.datamanager.train_dataparser_outputs, corners).export(folder / "tsdf.ply")
+    data = pipeline.datamanager.train_dataset._dataparser_outputs  # type: ignore[union-attr]
+    fuse(pipeline.model, data, corners).export(folder / "tsdf.ply")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from adele_ns.diagnostics.machine import gpu_bytes
 from adele_ns.diagnostics.timing import seconds_taken
 from adele_ns.geometry.views import Views
+from adele_ns.host.devices import least_gpu_bytes
 from adele_ns.settings import Preset
 from adele_ns.sizing import fitted
 from adele_ns.training.optimisation import Optimisation
@@ -32,7 +32,8 @@ def timed_run(views: Views, preset: Preset, device: torch.device) -> TimedRun:
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-    reconstruction = Reconstruction(fitted(preset.settings, preset.settings, gpu_bytes(device))).to(device)
+    settings = fitted(preset.settings, preset.settings, least_gpu_bytes(device.type, 1))
+    reconstruction = Reconstruction(settings).to(device)
     optimisation = Optimisation(reconstruction, views, preset.steps, seed=0)
 
     def train() -> None:

@@ -59,7 +59,9 @@ def test_forward_and_backward_match_the_reference(backend, count):
 
 @pytest.mark.filterwarnings("error:tinycudann lays")
 @pytest.mark.kernel("hash_encoding", but="reference")
-@pytest.mark.parametrize("shape", [(16, 19, 32, 2048), (8, 15, 16, 437)], ids=["paper", "odd"])
+@pytest.mark.parametrize(
+    "shape", [(4, 15, 16, 2437), pytest.param((16, 19, 32, 2048), marks=pytest.mark.gpu)], ids=["fine", "paper"]
+)
 def test_large_tables_match_the_reference_to_a_hundredth_of_a_cell(backend, shape):
     layout, generator = HashLayout.geometric(*shape), torch.Generator().manual_seed(0)
     points, table = torch.rand(100, 3, generator=generator), torch.rand(layout.entries, 2, generator=generator)

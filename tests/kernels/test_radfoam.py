@@ -13,6 +13,8 @@ from adele_ns.kernels.cpu.delaunay import triangulate
 from adele_ns.kernels.delaunay import STEPS
 from adele_ns.kernels.external.verification import verified
 
+pytestmark = pytest.mark.filterwarnings("error:radfoam failed", "ignore:.*found in sys.modules")
+
 CORNERS = torch.cartesian_prod(*[torch.tensor([0, STEPS])] * 3)
 POINTS = torch.cat(
     [CORNERS, torch.randint(STEPS // 4, STEPS - 9, (200, 3), generator=torch.Generator().manual_seed(0))]
@@ -81,14 +83,21 @@ def failing(points):
     raise Failure("ambiguous triangulation")
 
 
-@pytest.mark.filterwarnings("error:radfoam failed", "ignore:.*found in sys.modules")
-@pytest.mark.parametrize("library", [Qhull, Incomplete, failing])
-def test_the_result_is_right_whatever_the_library_does(monkeypatch, library):
-    monkeypatch.setitem(
-        sys.modules, "radfoam", SimpleNamespace(Triangulation=library, TriangulationFailedError=Failure)
-    )
+def adapter(monkeypatch, library):
+    stand_in = SimpleNamespace(Triangulation=library, TriangulationFailedError=Failure)
+    monkeypatch.setitem(sys.modules, "radfoam", stand_in)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    adapter = runpy.run_module("adele_ns.kernels.external.radfoam")
+    return runpy.run_module("adele_ns.kernels.external.radfoam")["triangulate"]
+
+
+@pytest.mark.parametrize("library", [Qhull, Incomplete, failing])
+def test_the_result_is_right_whatever_the_library_does(monkeypatch, library):
     with nullcontext() if library is Qhull else pytest.warns(UserWarning, match="radfoam failed"):
-        assert inner(adapter["triangulate"](POINTS)) == inner(triangulate(POINTS))
+        assert inner(adapter(monkeypatch, library)(POINTS)) == inner(triangulate(POINTS))
+
+
+def test_lattices_and_few_points_never_reach_the_library(monkeypatch):
+    lattice = torch.cat([CORNERS, torch.cartesian_prod(*[torch.arange(1, 7) * 9000] * 3)])
+    for points in lattice, POINTS[:31]:
+        assert torch.equal(adapter(monkeypatch, failing)(points), triangulate(points))

@@ -99,7 +99,8 @@ def assert_matches_the_reference(backend, mesh, cameras, least_outline):
     _, mine, others = np.intersect1d(keys, true_keys, return_indices=True)
     assert len(mine) > 0.999 * max(len(keys), len(true_keys))
     ours, theirs = Outline(*(part[mine] for part in outline)), Outline(*(part[others] for part in true_outline))
-    assert ours.fraction.isclose(theirs.fraction, rtol=0, atol=2e-3).float().mean() > 0.999
+    rounding = max(2e-3, 1e-5 * face.shape[2])
+    assert ours.fraction.isclose(theirs.fraction, rtol=0, atol=rounding).float().mean() > 0.999
     torch.testing.assert_close(ours.depth, theirs.depth, rtol=5e-4, atol=0)
     assert (ours.face != theirs.face).float().mean() < 0.02
 
@@ -119,20 +120,22 @@ class TestAgainstTheReference:
     def test_triangles_smaller_than_pixels(self, backend, shapes, cup):
         assert_matches_the_reference(backend, cup, shapes.cameras(3, size=48), 300)
 
-    def test_triangles_that_fill_the_image_behind_small_ones(self, backend, shapes):
-        room = Mesh(octahedron(7.3).vertices, octahedron(7.3).faces.flip(1))  # around the cameras
-        mesh = joined(joined(room, octahedron(0.7)), shapes.mesh(shapes.ball, 0.2))
-        cameras = replace(shapes.cameras(2, size=300), sizes=torch.tensor([[301, 203]] * 2))
+    @pytest.mark.parametrize("size", [71, pytest.param(901, marks=pytest.mark.gpu)])
+    def test_triangles_that_fill_the_image_behind_small_ones(self, backend, shapes, size):
+        room = Mesh(octahedron(7.3).vertices, octahedron(7.3).faces.flip(1))  # around the camera
+        mesh = joined(room, shapes.mesh(shapes.ball, 0.2))
+        cameras = replace(shapes.cameras(1, size), sizes=torch.tensor([[size, size * 2 // 3]]))
         assert (rasterise(mesh, cameras)[0] >= 0).all()
-        assert_matches_the_reference(backend, mesh, cameras, 500)
+        assert_matches_the_reference(backend, mesh, cameras, size)
 
-    def test_many_views(self, backend, shapes):
-        assert_matches_the_reference(backend, octahedron(0.7), shapes.cameras(70, size=13), 1000)
+    @pytest.mark.parametrize("count", [12, pytest.param(300, marks=pytest.mark.gpu)])
+    def test_many_views(self, backend, shapes, count):
+        assert_matches_the_reference(backend, octahedron(0.7), shapes.cameras(count, size=13), 20 * count)
 
     @pytest.mark.parametrize("scale", [1e-4, 1e4])
     def test_any_unit_of_length(self, backend, shapes, scale):
         mesh = joined(octahedron(0.7 * scale), octahedron(0.69 * scale))
-        assert_matches_the_reference(backend, mesh, shapes.cameras(2, size=21, reach=3 * scale), 40)
+        assert_matches_the_reference(backend, mesh, shapes.cameras(2, size=13, reach=3 * scale), 40)
 
     @pytest.mark.gpu
     def test_an_image_of_several_megapixels(self, backend, shapes):

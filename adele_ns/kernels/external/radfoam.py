@@ -29,7 +29,7 @@ def _tetrahedra(lattice: Tensor) -> Tensor:
         return tets[(tets >= 8).any(1)]  # without the flat ones on the cube's sides
 
 
-def attempt(lattice: Tensor) -> Tensor | None:
+def _attempt(lattice: Tensor) -> Tensor | None:
     """The library's triangulation, if it finds one and that is exactly right."""
     try:
         return verified(lattice, _tetrahedra(lattice))
@@ -37,9 +37,14 @@ def attempt(lattice: Tensor) -> Tensor | None:
         return None
 
 
+def _regular(lattice: Tensor) -> bool:
+    """Whether the points lie in few planes. Many then share a sphere, and the library would be slow to give up."""
+    return len(lattice[:, 0].unique()) < min(len(lattice), STEPS // 16) // 4
+
+
 def triangulate(lattice: Tensor) -> Tensor:
-    if FEWEST_POINTS <= len(lattice) <= MOST_POINTS:
-        if (tets := attempt(lattice)) is not None:
+    if FEWEST_POINTS <= len(lattice) <= MOST_POINTS and not _regular(lattice):
+        if (tets := _attempt(lattice)) is not None:
             return tets
-        warnings.warn("radfoam failed, as it may on lattices, so the default back end triangulates.", stacklevel=1)
+        warnings.warn("radfoam failed, so the default back end triangulates.", stacklevel=1)
     return own_implementation("delaunay", lattice.device).triangulate(lattice.cpu())
