@@ -14,7 +14,7 @@ import yaml
 from PIL import Image
 
 from adele_ns.evaluation.launch import script
-from adele_ns.host.checkpoints import VERSION, list_checkpoints
+from adele_ns.host.checkpoints import VERSION, list_checkpoints, load_newest, save_checkpoint
 from adele_ns.host.run import open_run
 
 SIDE, FOCAL, VIEWS = 40, 80.0, 10
@@ -28,8 +28,9 @@ SETTINGS = {
     "volume.samples-per-step": 2048,
     "mesh.pixels": 512,
     "mesh.steps-per-mesh": 2,
-    "grid.start-points": 600,
-    "grid.max-points": 900,
+    "grid.refinement": "gradient",
+    "grid.start-points": 1000,
+    "grid.max-points": 1500,
 }
 
 
@@ -68,7 +69,13 @@ def main(scratch):
     made, stored = scratch / "outputs/photos/adele/run", Path(__file__).parent / f"stored/version-{VERSION}"
     list_checkpoints(made / "nerfstudio_models")[0].unlink()
     run = open_run(made / "config.yml")
-    shutil.copytree(made / "nerfstudio_models", stored / "nerfstudio_models")
+    checkpoint = load_newest(made / "nerfstudio_models")[1]
+    # With masks the background is never used, yet it would be most of the file. One repeated value stands in for it.
+    state, unused = checkpoint["reconstruction"], "environment.grid.table"
+    state[unused] = state[unused].new_zeros(()).expand_as(state[unused])
+    shutil.rmtree(stored, ignore_errors=True)
+    stored.mkdir(parents=True)
+    save_checkpoint(checkpoint, stored / "nerfstudio_models")
     Image.fromarray(picture(run)).save(stored / "picture.png")
     # Relative paths, which place the photos beside the run's folder.
     config, manager = run.config, run.config.pipeline.datamanager
