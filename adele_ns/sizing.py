@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import reduce
 from typing import Any
@@ -10,15 +11,17 @@ from adele_ns.settings import Settings
 
 LARGE_GPU = 7 * 2**30
 """Bytes from which a card takes the larger sizes."""
-_FACTORS = {
-    # For a small card, and for a large one.
-    "mesh.pixels": (4, 8),
-    "mesh.steps_per_mesh": (0.5, 0.5),
-    "volume.samples_per_step": (4, 8),
-    "grid.start_points": (1, 1.5),
-    "grid.max_points": (1.5, 2),
+_SIZES: dict[str, Callable[[Any, bool], Any]] = {
+    # From the preset's value, and whether the card is large.
+    "mesh.pixels": lambda count, large: count * (8 if large else 4),
+    "mesh.steps_per_mesh": lambda count, _: -(-count // 2),
+    "volume.samples_per_step": lambda count, large: count * (8 if large else 4),
+    "grid.start_points": lambda count, large: count * 3 // 2 if large else count,
+    "grid.max_points": lambda count, large: count * 2 if large else count,
+    "grid.overlap": lambda *_: True,
+    "networks.shape_grid.log2_size": lambda size, large: size + 1 + large,
+    "networks.colour_grid.log2_size": lambda size, large: size + 1 + large,
 }
-_STEPS = {"networks.shape_grid.log2_size": (1, 2), "networks.colour_grid.log2_size": (1, 2)}
 
 
 def _read(settings: Settings, path: list[str]) -> Any:
@@ -31,12 +34,8 @@ def fitted(settings: Settings, preset: Settings, gpu_bytes: int | None) -> Setti
     result.fit_to_device = False
     if gpu_bytes is None or not settings.fit_to_device:
         return result
-    large = gpu_bytes >= LARGE_GPU
-    changes: dict[str, Any] = {"grid.overlap": lambda _: True}
-    changes |= {name: lambda size, by=by: round(size * by[large]) for name, by in _FACTORS.items()}
-    changes |= {name: lambda size, by=by: size + by[large] for name, by in _STEPS.items()}
-    for name, change in changes.items():
+    for name, resize in _SIZES.items():
         path = name.split(".")
         if (value := _read(settings, path)) is not None and value == _read(preset, path):
-            setattr(_read(result, path[:-1]), path[-1], change(value))
+            setattr(_read(result, path[:-1]), path[-1], resize(value, gpu_bytes >= LARGE_GPU))
     return result

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
 
 
@@ -32,4 +33,10 @@ class Poses(nn.Module):
 
     def refined(self, cameras: Pinholes) -> Pinholes:
         """All the training cameras, corrected."""
-        return adjusted(cameras, self.pose_adjustment.detach()) if self.pose_adjustment.any() else cameras
+        if not self.pose_adjustment.any():
+            return cameras
+        if len(cameras) != len(self.pose_adjustment):
+            raise AdeleError(
+                f"The run was trained on {len(self.pose_adjustment)} photos, but {len(cameras)} are there now."
+            )
+        return adjusted(cameras, self.pose_adjustment.detach())

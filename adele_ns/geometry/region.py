@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -58,8 +59,12 @@ def box_span(origins: Tensor, directions: Tensor, extent: Tensor) -> tuple[Tenso
     return (middle - half).amax(-1).clamp(min=0), (middle + half).amin(-1)
 
 
+def voxel_indices(shape: Sequence[int], extent: Tensor, points: Tensor) -> tuple[Tensor, ...]:
+    """Three times [N]: where points [N, 3] lie in a volume that fills a centred box."""
+    shares = (points / (2 * extent) + 0.5).clamp(0, 1 - 1e-6).unbind(1)
+    return tuple((share * count).long().clamp(min=0) for share, count in zip(shares, shape, strict=True))
+
+
 def voxel_values(volume: Tensor, extent: Tensor, points: Tensor) -> Tensor:
     """[N] the values at points [N, 3] of a volume [X, Y, Z] that fills a centred box."""
-    shares = (points / (2 * extent) + 0.5).clamp(0, 1 - 1e-6).unbind(1)
-    x, y, z = ((share * count).long().clamp(min=0) for share, count in zip(shares, volume.shape, strict=True))
-    return volume[x, y, z]
+    return volume[voxel_indices(volume.shape, extent, points)]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import avg_pool3d, interpolate, max_pool2d, pad
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
@@ -22,6 +22,9 @@ UNMATCHED = 0.35
 """The vote of a ray that is textured but found no match."""
 CAP = 3.0
 """The most votes that count either way, so that blurring moves the surface little."""
+ENCLOSED = 0.65
+"""Guessed solid that is more exposed than this is only the shadow of a surface that was seen from one side."""
+_WALK_STEPS = 60
 _CHUNK = 2**17
 
 
@@ -43,11 +46,11 @@ def _tally(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
     return tally
 
 
-def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor, exposed: Tensor) -> Tensor:
+def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor) -> Tensor:
     """[N] votes that points [3, N] are empty because textured rays without a match pass them before any certain one.
 
     Had those rays met a surface out in the open, other views would have matched it. They look into a hollow.
-    A ray that meets nothing certain may only be blurred, so it empties no more than the exposed points [N].
+    A ray that meets nothing certain may only be blurred, so it empties nothing.
     """
     votes = torch.zeros_like(points[0])
     pixels = torch.arange(maps.maps[0].numel(), device=points.device).view(maps.maps.shape[1:])
@@ -57,11 +60,12 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor, exposed: 
         nearest = points.new_full((pixels.numel(),), 1e9).scatter_reduce_(
             0, pixel, depth.masked_fill(~inside, 1e9), "amin"
         )
-        reach = -max_pool2d(-nearest.view(1, *pixels.shape), 3, 1, 1)[0] * unmatched
+        reach = -max_pool2d(-nearest.view(1, *pixels.shape), 3, 1, 1)[0]
+        reach *= unmatched & (reach < 1e9)
         for first in range(0, len(votes), _CHUNK):
             part = slice(first, first + _CHUNK)
             surface, depth, inside = look_up(reach, camera, points[:, part])
-            votes[part].add_(inside & (surface > depth) & (exposed[part] | (surface < 1e9)), alpha=UNMATCHED)
+            votes[part].add_(inside & (surface > depth), alpha=UNMATCHED)
     return votes
 
 
@@ -97,15 +101,32 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     return main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
 
 
+def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
+    """[X, Y, Z] the chance that a random walk from each voxel meets empty space before a matched surface."""
+    known = torch.stack([matched, empty & ~matched]).float()
+    chances = torch.full_like(known[None, :1], 0.5)
+    for factor in 8, 4, 2:
+        solid, free = avg_pool3d(known, factor, ceil_mode=True)
+        solid, free = solid > 0.1, free > 0.5
+        chances = interpolate(chances, solid.shape, mode="trilinear")
+        for _ in range(_WALK_STEPS):
+            around = pad(chances, (1,) * 6, "replicate")[0, 0]
+            mean = sum(around.roll(shift, axis) for axis in range(3) for shift in (-1, 1))[1:-1, 1:-1, 1:-1] / 6
+            chances = mean.masked_fill(free, 1).masked_fill(solid, 0)[None, None]
+    return interpolate(chances, matched.shape, mode="trilinear")[0, 0]
+
+
 def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
-    """Where no view decides, space is solid if many views have a surface in front of it."""
+    """Where no view decides, space is solid if many views have a surface in front of it, and surfaces enclose it."""
     points = centres.flatten(1)
     votes, hidden, glare, framed = _tally(maps, points, side)
+    matched = (votes < -1).view_as(centres[0])
     # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
     votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
-    votes += _unmatched_votes(maps, points, points[:, votes < -1], hidden < 0.5 * framed)
+    votes += _unmatched_votes(maps, points, points[:, votes < -1])
     votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
-    return main_pieces((votes < 0).cpu().numpy(), 0.02), votes > 0.25
+    shadow = (_exposure(matched, votes > 0) > ENCLOSED) & ~matched & (hidden > 0).view_as(matched)
+    return main_pieces(((votes < 0) & ~shadow).cpu().numpy(), 0.02), votes > 0.25
 
 
 def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
