@@ -12,7 +12,7 @@ def choose_device(wanted: str, index: int = 0) -> torch.device:
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():
-        raise AdeleError("--machine.device-type is cuda, but PyTorch finds no CUDA device.")
+        raise AdeleError("CUDA was asked for, but PyTorch finds no CUDA device.")
     if index >= (count := torch.cuda.device_count()):
         raise AdeleError(f"--machine.num-devices asks for {index + 1} CUDA devices, but PyTorch finds {count}.")
     return torch.device("cuda", index)

@@ -47,6 +47,7 @@ def config_to_continue(command: Any) -> AdeleTrainerConfig:
     config = read_config(command.load_config)
     if not list_checkpoints(config.get_checkpoint_dir()):
         config.run_dir, config.timestamp = None, AdeleTrainerConfig.timestamp
+        config.pipeline.datamanager.run_dir = None  # or other photos would inherit the poses found for these
     config.backends = getattr(command, "backends", None) or type(config.backends)()
     for name in ("device_type", "num_devices", "num_machines", "dist_url"):
         if was_typed(f"--machine.{name}"):

@@ -69,6 +69,25 @@ def test_the_camera_optimisers_mode_and_the_cores_setting_are_one_switch(planned
     assert (model.settings.refine_poses, model.camera_optimizer.mode) == (refines, "SO3xR3" if refines else "off")
 
 
+def test_bare_photos_get_poses_once_for_a_run_and_anew_for_a_new_one(planned, capture, trained, monkeypatch):
+    solved = []
+
+    def solve(photos, destination, *_):
+        solved.append(photos)
+        destination.write_text(f"solution {len(solved)}")
+
+    def poses_of(*arguments):
+        return planned("adele", *arguments).pipeline.datamanager.solved_poses
+
+    monkeypatch.setattr("adele_ns.sources.poses.solve_poses", solve)
+    run = poses_of("--data", capture / "images", "--timestamp=first").parent
+    assert poses_of("--load-config", run / "config.yml").read_text() == "solution 2"
+    shutil.copytree(trained / "nerfstudio_models", run / "nerfstudio_models")
+    moved = run.rename(run.with_name("moved"))
+    assert poses_of("--load-config", moved / "config.yml").read_text() == "solution 1"
+    assert poses_of("--load-dir", moved / "nerfstudio_models", "--timestamp=next").read_text() == "solution 1"
+
+
 @pytest.mark.skipif(BACKENDS["nvdiffrast"].installed, reason="needs a back end that is missing")
 def test_a_missing_back_end_stops_only_the_command_that_asks_for_it(copy_run, call, tmp_path):
     config = copy_run() / "config.yml"

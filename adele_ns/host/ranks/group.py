@@ -96,9 +96,14 @@ def _use_threads(for_torch: int, for_numba: int) -> None:
 
 @contextmanager
 def _followers(seats: list[Seat]) -> Iterator[None]:
-    """Processes that end with this one, whose pipe they watch. The terminal's Ctrl-C does not reach them."""
+    """Processes that end with this one, whose pipe they watch. The terminal's Ctrl-C does not reach them.
+
+    `python -m` imports from the working directory, so they do not start in the user's.
+    """
     processes = [
-        subprocess.Popen([*FOLLOWER, json.dumps(asdict(seat))], stdin=subprocess.PIPE, start_new_session=True)
+        subprocess.Popen(
+            [*FOLLOWER, json.dumps(asdict(seat))], cwd=sys.prefix, stdin=subprocess.PIPE, start_new_session=True
+        )
         for seat in seats
     ]
     over = Event()

@@ -42,7 +42,8 @@ class ExportButton:
         folder = self.run_dir / "exports" / time.strftime("%Y-%m-%d_%H%M%S")
         self._report("under way...")
         places = ["--load-config", str(self.run_dir / "config.yml"), "--output-dir", str(folder)]
-        result = subprocess.run([sys.executable, "-m", EXPORT, "adele-mesh", *places], capture_output=True, text=True)
+        command = [sys.executable, "-m", EXPORT, "adele-mesh", *places]
+        result = subprocess.run(command, cwd=sys.prefix, capture_output=True, text=True)  # -m imports from cwd
         if result.returncode:
             raise AdeleError(result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}")
         return folder
