@@ -31,3 +31,9 @@ def test_a_lattices_spare_points_go_to_edges_not_to_flat_faces():
     assert len(points) == pytest.approx(budget, rel=0.15)
     added = points[((points / 0.03).round() * 0.03 - points).abs().amax(1) > 1e-4]
     assert (added.abs().median(1).values > 0.45).float().mean() > 0.75  # an even spread would give 0.44
+
+
+def test_the_lattice_stays_coarse_where_nothing_is_seen(shapes):
+    upper_half = torch.tensor([[[False, True]]])
+    points = band_lattice(shapes.ball, torch.ones(3), 0.02, 0, upper_half)
+    assert (points[:, 2] > 0.1).sum() > 8 * (points[:, 2] < -0.1).sum() > 0

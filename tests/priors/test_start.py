@@ -5,12 +5,15 @@ import pytest
 import torch
 
 from adele_ns.errors import AdeleError
+from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import box_distance, voxel_values
+from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise
+from adele_ns.priors import stereo
 from adele_ns.priors.fusion import fuse, main_pieces
 from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
 from adele_ns.priors.region import find_region
-from adele_ns.priors.stereo import estimate_depths
+from adele_ns.priors.stereo import DepthMaps, estimate_depths
 from adele_ns.priors.voxels import voxel_centres
 
 ORIGIN, EXTENT = torch.zeros(3), torch.full((3,), 0.8)
@@ -41,6 +44,35 @@ def test_fusion_empties_a_dent_that_no_silhouette_shows(views, maps):
     places = torch.tensor([IN_THE_DENT, IN_THE_SOLID, OUTSIDE])
     assert voxel_values(torch.from_numpy(solid), EXTENT, places).tolist() == [False, True, False]
     assert voxel_values(seen_through, EXTENT, places[:2]).tolist() == [True, False]
+
+
+def test_the_shadow_behind_a_subject_seen_from_one_side_is_not_solid(shapes):
+    cameras = shapes.cameras(200, size=96)
+    cameras = cameras[cameras.eyes[:, 2] > 2.6]
+    depths = rasterise(shapes.mesh(lambda points: shapes.ball(points, 0.4)), cameras)[1].nan_to_num(posinf=9)
+    nowhere, extent = torch.zeros_like(depths, dtype=torch.bool), torch.tensor([0.6, 0.6, 1])
+    views = Views(cameras, torch.empty(0), nowhere, has_masks=False)
+    solid, _ = fuse(views, DepthMaps(cameras, depths, nowhere, nowhere), *voxel_centres(extent, 64**3))
+    places = torch.tensor([[0, 0, 0.35], [0, 0, 0], [0, 0, -0.6]])
+    assert voxel_values(torch.from_numpy(solid), extent, places).tolist() == [True, True, False]
+
+
+def test_sparse_points_lead_stereo_to_the_surface(shapes, views, monkeypatch):
+    monkeypatch.setattr(stereo, "ROUNDS", 0)  # so that only first guesses count
+    points = shapes.mesh(shapes.cup).vertices
+    found = [
+        estimate_depths(replace(views, points=each), ORIGIN, EXTENT, 100_000, torch.Generator().manual_seed(0))
+        for each in (None, points)
+    ]
+    assert found[1].maps.count_nonzero() > 3 * found[0].maps.count_nonzero()
+
+
+def test_a_scenes_region_is_a_cube_of_one_and_a_half_camera_distances(shapes):
+    views = shapes.views(shapes.ball, size=32, masks=False)
+    depths = Depths(views.cameras, rasterise(shapes.mesh(shapes.ball), views.cameras)[1].nan_to_num(posinf=0))
+    region = find_region(views, depths, scene=True)
+    assert region.centre.norm() < 0.25
+    assert region.half_sides.tolist() == pytest.approx([1.5 * 3 / 2] * 3, rel=0.03)
 
 
 def test_a_scrap_at_the_regions_wall_goes_but_a_second_object_stays():

@@ -1,8 +1,6 @@
-import copy
 import math
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
@@ -25,12 +23,10 @@ def small():
     )
 
 
-def small_paper():
-    settings = copy.deepcopy(PRESETS["adele-paper"].settings)
-    settings.networks.shape_grid = replace(settings.networks.shape_grid, levels=4, log2_size=13, coarsest=8, finest=48)
-    settings.volume = replace(settings.volume, occupancy_resolution=24, samples_per_ray=64, samples_per_step=4000)
-    settings.grid = replace(settings.grid, start_points=3000, max_points=6000)
-    settings.mesh.views, settings.losses.fairness = 2, 0.01
+@pytest.fixture
+def paper(tiny):
+    settings = tiny("adele-paper")
+    settings.losses.fairness = 0.01
     return settings
 
 
@@ -59,8 +55,8 @@ def test_recovers_a_dented_ball_under_drifting_exposure(shapes, masks):
     assert torch.corrcoef(torch.stack([learned.flatten(), gains.flatten()]))[0, 1] > 0.8
 
 
-def test_the_papers_method_improves_on_its_sphere_and_stays_closed_through_refinement(shapes):
-    optimisation = started(small_paper(), shapes.views(shapes.cup, size=48), 150)
+def test_the_papers_method_improves_on_its_sphere_and_stays_closed_through_refinement(shapes, paper):
+    optimisation = started(paper, shapes.views(shapes.cup, size=48), 150)
     model, counts = optimisation.model, set()
     before = error(shapes, model)
     for step in range(150):
@@ -74,8 +70,8 @@ def test_the_papers_method_improves_on_its_sphere_and_stays_closed_through_refin
     assert error(shapes, model) < before / 3
 
 
-def test_points_keep_their_optimiser_state_and_go_on_training_when_the_grid_changes(shapes):
-    optimisation = started(small_paper(), shapes.views(shapes.cup, size=32), 45)
+def test_points_keep_their_optimiser_state_and_go_on_training_when_the_grid_changes(shapes, paper):
+    optimisation = started(paper, shapes.views(shapes.cup, size=32), 45)
     for step in range(20):
         optimisation.step(step)
     grid, adam = optimisation.model.grid, optimisation.optimiser
@@ -102,8 +98,21 @@ def test_the_mesh_is_closed_where_the_region_cuts_the_subject(shapes):
     assert shapes.volume(mesh) == pytest.approx(2 / 3 * math.pi * 0.5**3, rel=0.12)
 
 
-def test_a_vanished_surface_is_an_error(shapes):
-    optimisation = started(small_paper(), shapes.views(shapes.ball, size=32), 10)
+@pytest.mark.usefixtures("hasty_start")
+def test_photos_embeddings_learn_their_lighting(shapes, tiny):
+    views, settings = shapes.views(shapes.ball, count=8, size=48), tiny("adele-scene")
+    settings.networks.exposure = False
+    views.rgba[::2, ..., :3] //= 2
+    optimisation = started(settings, views, 150)
+    for step in range(150):
+        optimisation.step(step)
+    model, normals = optimisation.model, torch.eye(3)[[2] * 8]
+    colours = model.field.colour(model.field.features(0.5 * normals), -normals, normals, model.codes(torch.arange(8)))
+    assert colours[::2].mean() < 0.8 * colours[1::2].mean()
+
+
+def test_a_vanished_surface_is_an_error(shapes, paper):
+    optimisation = started(paper, shapes.views(shapes.ball, size=32), 10)
     optimisation.model.field.shape.output.bias.data += 5
     with pytest.raises(AdeleError, match="vanished"):
         optimisation.step(0)

@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from adele_ns.errors import AdeleError
+from adele_ns.geometry.bundle import Tracks, bundle_adjust
+from adele_ns.geometry.poses import Poses, adjusted
+from adele_ns.training import alignment
+from adele_ns.training.optimisation import Optimisation
+from adele_ns.training.reconstruction import Reconstruction
+
+
+def shaken(cameras, pixels, moved=slice(None)):
+    """Turned and shifted by about so many pixels of reprojection, around the same mean."""
+    noise = torch.zeros(len(cameras), 6)
+    noise[moved] = torch.randn(len(cameras), 6, generator=torch.Generator().manual_seed(1))[moved] * pixels / 2
+    noise[:, :3] *= cameras.pixel_width(torch.zeros(3))
+    noise[:, 3:] /= cameras.intrinsics[:, :1]
+    return adjusted(cameras, noise)
+
+
+def reprojection_errors(cameras, true):
+    """[V] in pixels, of points around the origin."""
+    points = torch.randn(100, 3, generator=torch.Generator().manual_seed(0)) * 0.25
+    return (cameras.project(points)[0] - true.project(points)[0]).norm(dim=-1).mean(1)
+
+
+def test_bundle_adjustment_finds_the_poses_despite_false_matches_and_keeps_their_frame(shapes):
+    torch.manual_seed(0)
+    true, points = shapes.cameras(30, size=400), torch.rand(600, 3) - 0.5
+    owners, views = (torch.rand(600, 30) < 0.2).nonzero().unbind(1)
+    pixels = true.project(points)[0][views, owners] + 0.05 * torch.randn(len(views), 2)
+    pixels[::10] += 4 * torch.randn_like(pixels[::10])
+    given, width = shaken(true, 2), true.pixel_width(torch.zeros(3))
+    tracks = Tracks(points + 2 * width * torch.randn_like(points), owners, views, pixels)
+    adjustments, errors = bundle_adjust(given, tracks, width)
+    assert errors.median() < 0.1
+    assert reprojection_errors(adjusted(given, adjustments), true).mean() < reprojection_errors(given, true).mean() / 4
+    assert adjustments[:, :3].mean(0).norm() < 0.05 * width
+    held, errors = bundle_adjust(given, tracks, width, hold=True)
+    assert errors.median() > 0.8 and not held.any()
+
+
+@pytest.mark.usefixtures("hasty_start")
+@pytest.mark.parametrize("pixels", [0, 2])
+def test_training_corrects_shaken_poses_and_leaves_true_ones_alone(shapes, tiny, monkeypatch, pixels):
+    monkeypatch.setattr(alignment, "_PATCHES", 5000)
+    views = shapes.views(shapes.cup, count=32)
+    given = shaken(views.cameras, pixels, slice(None, None, 3))
+    optimisation = Optimisation(Reconstruction(tiny("adele")), replace(views, cameras=given), 20, 0)
+    optimisation.start()
+    for step in range(10):
+        optimisation.step(step)
+    before = reprojection_errors(given, views.cameras)[::3].mean()
+    after = reprojection_errors(optimisation.model.poses.refined(given), views.cameras)[::3].mean()
+    assert after <= before / 3
+
+
+def test_refined_poses_do_not_fit_another_number_of_photos(shapes):
+    poses = Poses()
+    poses.pose_adjustment.data = torch.ones(5, 6)
+    with pytest.raises(AdeleError, match="trained on 5 photos, but 4"):
+        poses.refined(shapes.cameras(4))
