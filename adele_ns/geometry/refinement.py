@@ -7,7 +7,7 @@ from torch import Generator, Tensor
 
 from adele_ns.geometry.region import voxel_values
 
-UNSEEN_SIDE = 4
+COARSENING = 4
 _MARGIN = 1.05  # points reach a little beyond the region, so that the mesh closes along its walls
 _BAND = 1.05  # a cell is kept while its centre is within this many of its sides of the surface
 _POINTS_PER_SPLIT = 12  # what halving a cell at the surface adds, on average
@@ -43,13 +43,13 @@ def _distinct(nodes: Tensor) -> Tensor:
 
 
 def band_lattice(
-    distance: Callable[[Tensor], Tensor], extent: Tensor, side: float, budget: int, seen: Tensor | None = None
+    distance: Callable[[Tensor], Tensor], extent: Tensor, side: float, budget: int, detailed: Tensor | None = None
 ) -> Tensor:
     """About `budget` points [N, 3] of body-centred cubic lattices, whose tetrahedra are alike and nearly regular.
 
     Cells halve towards the surface until they have the given side. What is left of the budget halves them once more
     where the field is least linear: at edges, thin parts and relief, not on flat areas. Outside the voxels [X, Y, Z]
-    of the region that are seen, if those are given, cells stay UNSEEN_SIDE times as large.
+    of the region that are to be detailed, if those are given, cells stay COARSENING times as large.
     """
     unit = side / 4  # nodes are whole numbers of it
     octants = torch.cartesian_prod(*[torch.arange(2, device=extent.device)] * 3)
@@ -62,8 +62,8 @@ def band_lattice(
     while size >= 2:
         values = distance((cells + size // 2) * unit)
         near = values.abs() < _BAND * size * unit
-        if seen is not None and size < 4 * UNSEEN_SIDE:
-            near &= voxel_values(seen, extent, (cells + size // 2) * unit)
+        if detailed is not None and size < 4 * COARSENING:
+            near &= voxel_values(detailed, extent, (cells + size // 2) * unit)
         cells, values = cells[near], values[near]
         corners = cells[:, None] + octants * size
         nodes = _distinct(torch.cat([nodes, cells + size // 2, corners.flatten(0, 1)]))

@@ -13,8 +13,8 @@ from torch.nn.functional import max_pool3d
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.grid import FIXED, triangulate
 from adele_ns.geometry.mesh import Mesh
-from adele_ns.geometry.refinement import UNSEEN_SIDE, band_lattice, draw_insertions, scatter_points, with_rings
-from adele_ns.geometry.region import voxel_indices, voxel_values
+from adele_ns.geometry.refinement import COARSENING, band_lattice, draw_insertions, scatter_points, with_rings
+from adele_ns.geometry.region import box_distance, voxel_indices, voxel_values
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise
 from adele_ns.priors.stereo import spread_views
@@ -37,7 +37,7 @@ _PROBES = 20_000
 _FINEST_CELL = 2.0
 """In pixels: the photos say nothing about a finer lattice."""
 _SURVEYED_VIEWS = 24
-_SEEN_VOXELS = 64  # along the region's longest side
+_VOXELS = 64  # along the region's longest side
 
 
 class Upkeep:
@@ -128,23 +128,29 @@ class Upkeep:
         settings, model = self.settings, self.model
         budget = settings.start_points * (settings.max_points / settings.start_points) ** self.schedule.refinement(step)
         mesh, extent = model.surface().mesh, model.region.extent
-        areas, seen = mesh.area_normals().norm(dim=-1), None
+        areas, detailed = mesh.area_normals().norm(dim=-1), None
         if not self.views.has_masks:  # much of the surface then lies behind a wall or under a table
-            seen = self._seen_voxels(mesh)
-            areas[~voxel_values(seen, extent, mesh.vertices[mesh.faces[:, 0]])] /= UNSEEN_SIDE**2
+            detailed = self._detailed_voxels(mesh)
+            areas[~voxel_values(detailed, extent, mesh.vertices[mesh.faces[:, 0]])] /= COARSENING**2
         side = math.sqrt(_POINTS_PER_CELL * float(areas.sum()) / (_EVEN_SHARE * budget))
         side = min(max(side, _FINEST_CELL * float(model.local_pixel_width)), 0.1)
-        return band_lattice(model.solid_distance, extent, side, round(budget), seen)
+        return band_lattice(model.solid_distance, extent, side, round(budget), detailed)
 
-    def _seen_voxels(self, mesh: Mesh) -> Tensor:
-        """[X, Y, Z] the voxels of the region in or beside which some view sees the mesh."""
+    def _detailed_voxels(self, mesh: Mesh) -> Tensor:
+        """[X, Y, Z] the voxels of the region near which some view sees the mesh, or a wall cuts an edge into it.
+
+        A coarse lattice would bevel such an edge, and perforate it where it is a thin wedge.
+        """
         cameras = self.views.cameras[spread_views(self.views.cameras, _SURVEYED_VIEWS)]
-        cameras = cameras.shrunk(max(1, int(cameras.sizes.min()) // (2 * _SEEN_VOXELS)))
-        _, points = Depths(cameras, rasterise(mesh, cameras)[1].nan_to_num(posinf=0)).points()
+        cameras = cameras.shrunk(max(1, int(cameras.sizes.min()) // (2 * _VOXELS)))
+        _, seen = Depths(cameras, rasterise(mesh, cameras)[1].nan_to_num(posinf=0)).points()
         extent = self.model.region.extent
-        seen = points.new_zeros((extent * _SEEN_VOXELS).ceil().long().tolist())
-        seen[voxel_indices(seen.shape, extent, points)] = 1
-        return max_pool3d(seen[None], 3, 1, 1)[0] > 0
+        at_walls = mesh.vertices[box_distance(mesh.vertices, extent) > -1 / _VOXELS]
+        bounds = torch.cat([at_walls.abs() - extent, self.model.field.sweep(at_walls)[:, None]], 1)
+        rim = at_walls[(bounds > -2 / _VOXELS).sum(1) > 1]
+        marks = seen.new_zeros((extent * _VOXELS).ceil().long().tolist())
+        marks[voxel_indices(marks.shape, extent, torch.cat([seen, rim]))] = 1
+        return max_pool3d(marks[None], 3, 1, 1)[0] > 0
 
     def _survivors(self, step: int) -> Tensor:
         """[N] the points that pruning leaves."""
