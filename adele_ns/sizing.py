@@ -24,7 +24,7 @@ _SIZES: dict[str, Callable[[Any, bool], Any]] = {
 }
 
 
-def _read(settings: Settings, path: list[str]) -> Any:
+def _read(settings: Any, path: list[str]) -> Any:
     return reduce(lambda part, name: getattr(part, name, None), path, settings)
 
 

@@ -1,6 +1,6 @@
 """Colour from features, the view direction and the normal."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import torch
@@ -44,6 +44,12 @@ def harmonics(directions: Tensor) -> Tensor:
     return _coefficients(directions.device).to(directions.dtype) @ monomials
 
 
+@cache
+def precision(device: torch.device) -> torch.dtype | None:
+    """What the colour networks compute in, where a card is faster at it. Distances always need single precision."""
+    return torch.bfloat16 if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0) else None
+
+
 class Branch(nn.Module):
     """A small network on features [C, K * N] of K samples a ray, and inputs [D, N] that a ray's samples share."""
 
@@ -55,12 +61,14 @@ class Branch(nn.Module):
 
     def forward(self, features: Tensor, shared: Tensor) -> Tensor:
         """[outputs, K * N] in 0..1."""
-        weight, rays = self.first.weight, shared.shape[1]
-        of_ray = torch.addmm(self.first.bias[:, None], weight[:, self.features :], shared)
-        hidden = of_ray.repeat(1, features.shape[1] // max(rays, 1)).addmm_(weight[:, : self.features], features)
+        cast = partial(Tensor.to, dtype=precision(features.device) or features.dtype)
+        weight, rays = cast(self.first.weight), shared.shape[1]
+        of_ray = torch.addmm(cast(self.first.bias[:, None]), weight[:, self.features :], cast(shared))
+        hidden = of_ray.repeat(1, features.shape[1] // max(rays, 1)).addmm_(weight[:, : self.features], cast(features))
         for layer in self.rest.children():
-            hidden = torch.addmm(layer.get_parameter("bias")[:, None], layer.get_parameter("weight"), hidden.relu_())
-        return hidden.sigmoid()
+            bias, weight = (cast(layer.get_parameter(name)) for name in ("bias", "weight"))
+            hidden = torch.addmm(bias[:, None], weight, hidden.relu_())
+        return hidden.to(features.dtype).sigmoid()
 
 
 class Appearance(nn.Module):

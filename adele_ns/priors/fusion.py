@@ -111,7 +111,8 @@ def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
         chances = interpolate(chances, solid.shape, mode="trilinear")
         for _ in range(_WALK_STEPS):
             around = pad(chances, (1,) * 6, "replicate")[0, 0]
-            mean = sum(around.roll(shift, axis) for axis in range(3) for shift in (-1, 1))[1:-1, 1:-1, 1:-1] / 6
+            beside = torch.stack([around.roll(shift, axis) for axis in range(3) for shift in (-1, 1)])
+            mean = beside.mean(0)[1:-1, 1:-1, 1:-1]
             chances = mean.masked_fill(free, 1).masked_fill(solid, 0)[None, None]
     return interpolate(chances, matched.shape, mode="trilinear")[0, 0]
 

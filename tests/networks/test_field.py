@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from adele_ns.kernels.backends import using
+from adele_ns.networks import appearance
 from adele_ns.networks.appearance import harmonics
 from adele_ns.networks.sdf import BETA, DistanceNetwork
 from adele_ns.settings import FieldSettings, HashGridSettings
@@ -59,3 +60,20 @@ def test_harmonics_are_orthonormal():
     )
     values = harmonics(directions)
     torch.testing.assert_close(values @ values.T * (4 * math.pi / 200_000), torch.eye(16), atol=0.02, rtol=0)
+
+
+def test_a_gpus_precision_changes_colours_by_less_than_a_grey_level(monkeypatch):
+    torch.manual_seed(0)
+    network, features = appearance.Appearance(16, FieldSettings()), torch.randn(16, 600, requires_grad=True)
+    directions, normals = torch.nn.functional.normalize(torch.randn(2, 3, 200), dim=1)
+
+    def run():
+        colours = network(features, directions, normals, None)
+        return colours, torch.autograd.grad(colours.sum(), features)[0]
+
+    exact = run()
+    monkeypatch.setattr(appearance, "precision", lambda _: torch.bfloat16)
+    rough = run()
+    assert rough[0].dtype == torch.float32
+    assert 0 < (rough[0] - exact[0]).abs().max() < 1 / 255
+    assert torch.cosine_similarity(rough[1].flatten(), exact[1].flatten(), 0) > 0.99
