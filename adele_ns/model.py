@@ -58,8 +58,10 @@ class AdeleModel(Model):
         return self.get_outputs(camera_ray_bundle.to(self.device))
 
     @torch.no_grad()
-    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> LazyOutputs:  # type: ignore[override]
-        snapshot, samples = self.snapshot(), self.config.antialiasing
+    def get_outputs_for_camera(  # type: ignore[override]
+        self, camera: Cameras, obb_box: OrientedBox | None = None, samples: int | None = None
+    ) -> LazyOutputs:
+        snapshot, samples = self.snapshot(), samples or self.config.antialiasing
         camera = self.camera_optimizer.refined(camera.to(self.device))
         backdrop = renderers.BACKGROUND_COLOR_OVERRIDE  # set around a cropped render, and gone when outputs are read
 

@@ -44,7 +44,9 @@ class Logbook:
             if self.pipeline.device.type == "cuda":
                 writer.put_scalar("GPU Memory (MB)", torch.cuda.max_memory_allocated() / 2**20, step)
         if config.is_due(step, config.steps_per_eval_image, PICTURES_PER_RUN):
-            metrics, images = self.pipeline.get_eval_image_metrics_and_images(step)
+            model, (camera, batch) = self.pipeline.model, self.pipeline.datamanager.next_eval_image(step)
+            outputs = model.get_outputs_for_camera(camera, samples=1)  # antialiasing would cost a twentieth of the run
+            metrics, images = model.get_image_metrics_and_images(outputs, batch)
             writer.put_dict("Eval Images Metrics", metrics, step)
             for name, image in images.items():
                 writer.put_image(f"Eval Images/{name}", image, step)
