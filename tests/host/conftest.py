@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -22,6 +23,9 @@ SMALL = [
     "--pipeline.model.settings.volume.samples-per-step=4096",
 ]
 PATIENCE = 600
+
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Process:
