@@ -2,7 +2,7 @@
 PYTHON ?= $(shell for name in python3 python3.12 python3.11 python3.10 python; do \
 	$$name -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))' 2>/dev/null && { echo $$name; break; }; done)
 BIN := .venv/bin
-CORE_TESTS := $(addprefix tests/,kernels geometry networks render priors training diagnostics)
+CORE_TESTS := $(addprefix tests/,kernels grid networks render priors training diagnostics)
 
 .PHONY: demo test test-install gpu-check
 

@@ -7,15 +7,15 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from adele_ns.host.console import reported_failures
+from adele_ns.utils.console import reported_failures
 
 # Only the chosen command is imported, since some of them need all of nerfstudio.
 COMMANDS = {
     "demo": ("adele_ns.demo.command", "Demo", "generate a small scene, reconstruct it and measure the error"),
-    "check": ("adele_ns.data.check", "Check", "inspect a capture before training on it"),
+    "check": ("adele_ns.diagnostics.check", "Check", "inspect a capture before training on it"),
     "doctor": ("adele_ns.diagnostics.doctor", "Doctor", "show the device and the back ends, and check them"),
     "evaluate": ("adele_ns.evaluation.command", "Evaluate", "score a mesh or a run"),
-    "benchmark": ("adele_ns.evaluation.benchmark", "Benchmark", "train and score several scenes"),
+    "benchmark": ("adele_ns.diagnostics.benchmark", "Benchmark", "train and score several scenes"),
 }
 
 

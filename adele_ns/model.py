@@ -16,13 +16,13 @@ from nerfstudio.models.base_model import Model
 from nerfstudio.utils.colormaps import apply_depth_colormap
 from torch import Tensor
 
-from adele_ns.evaluation.images import psnr, ssim
 from adele_ns.field import AdeleField
 from adele_ns.host.config import AdeleModelConfig
-from adele_ns.host.frame import Frame, LazyOutputs, averaged
-from adele_ns.host.poses import AdeleCameraOptimizer
-from adele_ns.host.snapshot import Snapshot
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.utils.image_metrics import psnr, ssim
+from adele_ns.viewing.camera_optimizer import AdeleCameraOptimizer
+from adele_ns.viewing.frame import Frame, LazyOutputs, averaged
+from adele_ns.viewing.snapshot import Snapshot
 
 
 class AdeleModel(Model):

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.grid import Grid, marching_tetrahedra
-from adele_ns.geometry.refinement import band_lattice
 from adele_ns.geometry.views import Views
+from adele_ns.grid.refinement import band_lattice
+from adele_ns.grid.tetrahedra import Grid, marching_tetrahedra
 from adele_ns.kernels.backends import BACKENDS, KERNELS, Backend, using
 from adele_ns.kernels.raster import rasterise
 

@@ -1,1 +1,1 @@
-"""Capture layouts, photos, masks and lenses, and nerfstudio's view of them."""
+"""Captures as nerfstudio takes them: the dataparser, the dataset and the DataManager."""

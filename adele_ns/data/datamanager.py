@@ -17,18 +17,18 @@ from nerfstudio.data.pixel_samplers import PixelSampler, PixelSamplerConfig
 from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
 
+from adele_ns.capture.layouts import find_poses
+from adele_ns.capture.options import DepthOptions, LoadingOptions
+from adele_ns.capture.reading import read_capture
+from adele_ns.capture.scene import Scene
 from adele_ns.data.dataparser import AdeleDataParserConfig
-from adele_ns.data.dataset import AlbumDataset, pixel_batch
-from adele_ns.data.layouts import find_poses
-from adele_ns.data.options import DepthOptions, LoadingOptions
+from adele_ns.data.dataset import CachedDataset, pixel_batch
 from adele_ns.data.outputs import host_cameras
-from adele_ns.data.reading import read_capture
-from adele_ns.data.scene import Scene
 from adele_ns.data.stock import read_with_stock_parser
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.views import Views
-from adele_ns.host.files import write_whole
+from adele_ns.utils.files import write_whole
 
 POSES_FILE = "poses.json"
 
@@ -65,7 +65,7 @@ class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerC
 
     def keep_poses_in(self, run_dir: Path, device_type: str = "auto") -> None:
         """Binds the config to a run. Bare photos get their poses now, unless an earlier run hands its own on."""
-        from adele_ns.sources.poses import solve_poses
+        from adele_ns.sources.sfm import solve_poses
 
         if run_dir == self.run_dir:
             return
@@ -118,10 +118,10 @@ class AdeleDataManager(VanillaDataManager):
         self.has_held_out_views = bool(capture.held_out)
         """If not, evaluation runs on the training views."""
 
-        self.train_dataset = AlbumDataset(self.scene.train, capture.model_to_input)
-        self.eval_dataset = AlbumDataset(self.scene.eval, capture.model_to_input)
+        self.train_dataset = CachedDataset(self.scene.train, capture.model_to_input)
+        self.eval_dataset = CachedDataset(self.scene.eval, capture.model_to_input)
         for dataset in (self.train_dataset, self.eval_dataset):
-            if dataset.album is self.scene.train:  # the model applies refined poses by this
+            if dataset.images is self.scene.train:  # the model applies refined poses by this
                 dataset.cameras.metadata = {"train_index": torch.arange(len(dataset))[:, None]}
         self.train_dataparser_outputs = self.train_dataset._dataparser_outputs
         self.train_pixel_sampler = PixelSamplerConfig().setup()  # the exporters set its batch size
@@ -143,7 +143,7 @@ class AdeleDataManager(VanillaDataManager):
 
     def starting_depths(self, wanted: bool) -> Depths | None:
         """From the source that the options name or, if `wanted`, the best available. None leaves it to stereo."""
-        from adele_ns.sources.depths import starting_depths
+        from adele_ns.data.starting_depth import starting_depths
 
         return starting_depths(self.scene, self.config, wanted, torch.device(self.device))
 

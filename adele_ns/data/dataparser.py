@@ -10,10 +10,10 @@ import tyro
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
-from adele_ns.data.capture import Capture
-from adele_ns.data.options import ParsingOptions
+from adele_ns.capture.options import ParsingOptions
+from adele_ns.capture.reading import read_capture
+from adele_ns.capture.shots import Capture
 from adele_ns.data.outputs import dataparser_outputs
-from adele_ns.data.reading import read_capture
 from adele_ns.errors import AdeleError
 
 

@@ -8,9 +8,9 @@ from nerfstudio.cameras.cameras import Cameras, CameraType
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.scene_box import SceneBox
 
-from adele_ns.data.capture import FLIP_YZ, Shot
-from adele_ns.data.frame import cameras_in_model, decompose
-from adele_ns.data.lens import Lens
+from adele_ns.capture.frame import cameras_in_model, decompose
+from adele_ns.capture.lens import Lens
+from adele_ns.capture.shots import FLIP_YZ, Shot
 from adele_ns.geometry.cameras import Pinholes
 
 

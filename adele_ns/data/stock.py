@@ -14,12 +14,12 @@ from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
 from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from nerfstudio.data.dataparsers.sdfstudio_dataparser import SDFStudioDataParserConfig
 
-from adele_ns.data.capture import FLIP_YZ, Capture, Entry, Listing
-from adele_ns.data.files import read_json, reading
-from adele_ns.data.frame import decompose, points_in_input, square
-from adele_ns.data.lens import Lens
-from adele_ns.data.options import ParsingOptions
-from adele_ns.data.reading import check_listing
+from adele_ns.capture.files import read_json, reading
+from adele_ns.capture.frame import decompose, points_in_input, square
+from adele_ns.capture.lens import Lens
+from adele_ns.capture.options import ParsingOptions
+from adele_ns.capture.reading import check_listing
+from adele_ns.capture.shots import FLIP_YZ, Capture, Entry, Listing
 from adele_ns.errors import AdeleError
 
 LEGACY_APPLIED_TRANSFORM = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]

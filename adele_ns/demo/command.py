@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.command import Evaluate
-from adele_ns.evaluation.launch import new_folder, train
+from adele_ns.utils.launch import new_folder, train
 
 
 @dataclass

@@ -6,7 +6,7 @@ import numpy as np
 import trimesh
 from trimesh import unitize
 
-from adele_ns.evaluation.tracer import Tracer, interpolate
+from adele_ns.geometry.tracer import Tracer, interpolate
 
 SAMPLES = 3
 """Rays per pixel side."""

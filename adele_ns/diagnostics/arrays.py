@@ -16,14 +16,14 @@ import torch
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.views import Views
-from adele_ns.host.console import reported_failures
+from adele_ns.utils.console import reported_failures
 
 
 def read_capture_views(folder: Path) -> tuple[Views, np.ndarray]:
     """The training views as a GPU run gets them, and the [4, 4] similarity from their frame to that of the poses."""
-    from adele_ns.data.options import LoadingOptions, ParsingOptions
-    from adele_ns.data.reading import read_capture
-    from adele_ns.data.scene import Scene
+    from adele_ns.capture.options import LoadingOptions, ParsingOptions
+    from adele_ns.capture.reading import read_capture
+    from adele_ns.capture.scene import Scene
 
     capture = read_capture(folder, ParsingOptions())
     return Scene(capture, LoadingOptions(), on_gpu=True).load_train_views()[0], capture.model_to_input

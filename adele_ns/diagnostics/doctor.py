@@ -11,9 +11,9 @@ from adele_ns.diagnostics.machine import described
 from adele_ns.diagnostics.trials import trials
 from adele_ns.diagnostics.workloads import SMALL
 from adele_ns.errors import AdeleError
-from adele_ns.host.devices import choose_device
 from adele_ns.kernels.backends import KERNELS, LOAD_FAILURE, in_use, obstacle, offering, select
 from adele_ns.kernels.choice import BackendChoice
+from adele_ns.utils.devices import choose_device
 
 
 @dataclass

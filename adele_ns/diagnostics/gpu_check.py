@@ -13,15 +13,15 @@ import torch
 from adele_ns.diagnostics.arrays import read_capture_views, read_views
 from adele_ns.diagnostics.machine import described
 from adele_ns.diagnostics.timed_run import TimedRun, timed_run
-from adele_ns.diagnostics.timing import seconds_taken
 from adele_ns.diagnostics.trials import trials
 from adele_ns.diagnostics.workloads import REALISTIC
 from adele_ns.errors import AdeleError
-from adele_ns.evaluation.launch import new_folder
-from adele_ns.host.console import reported_failures
-from adele_ns.host.devices import choose_device
 from adele_ns.kernels.backends import KERNELS, in_use
 from adele_ns.settings import PRESETS
+from adele_ns.utils.console import reported_failures
+from adele_ns.utils.devices import choose_device
+from adele_ns.utils.launch import new_folder
+from adele_ns.utils.timing import seconds_taken
 
 OUTPUT = Path("outputs/gpu-check")
 PARTS = ("kernels", "training", "baseline")

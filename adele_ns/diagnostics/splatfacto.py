@@ -19,7 +19,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 from torch import Tensor
 
 from adele_ns.errors import AdeleError
-from adele_ns.evaluation.launch import script
+from adele_ns.utils.launch import script
 
 _EMPTY = 1e3  # the distance along a ray that meets nothing
 

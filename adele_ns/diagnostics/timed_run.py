@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import torch
 
-from adele_ns.diagnostics.timing import seconds_taken
 from adele_ns.geometry.views import Views
-from adele_ns.host.devices import least_gpu_bytes
 from adele_ns.settings import Preset
 from adele_ns.sizing import fitted
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.utils.devices import least_gpu_bytes
+from adele_ns.utils.timing import seconds_taken
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from adele_ns.diagnostics.timing import median_seconds
 from adele_ns.diagnostics.workloads import Sizes, Workload, workloads
 from adele_ns.kernels.backends import obstacle, offering, using
+from adele_ns.utils.timing import median_seconds
 
 MOST_DIFFERING = 0.01
 """The share of values that may differ. Rounding moves a few across a cell's or a triangle's edge."""

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.grid import marching_tetrahedra
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.patches import cut, square_offsets, take, transfers, weighted_template
+from adele_ns.grid.tetrahedra import marching_tetrahedra
 from adele_ns.kernels.backends import using
 from adele_ns.kernels.delaunay import delaunay, hull_corners
 from adele_ns.kernels.hash_encoding import FEATURES, HashLayout, encode, encode_with_jacobian

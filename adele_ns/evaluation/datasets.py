@@ -9,14 +9,14 @@ import numpy as np
 import trimesh
 from scipy.io import loadmat
 
-from adele_ns.data.files import reading
+from adele_ns.capture.files import reading
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.clouds import cloud_distances, lattice_points, thinned
 from adele_ns.evaluation.comparison import Comparison, Side
 from adele_ns.evaluation.surface import read_mesh, read_surface
-from adele_ns.evaluation.tracer import Tracer
 from adele_ns.evaluation.visibility import seen
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.tracer import Tracer
 
 SPACING, CUT_OFF, MARGIN = 0.2, 20.0, 60.0
 """DTU's, in mm. The BlendedMVS evaluation borrows the first two."""

@@ -10,15 +10,13 @@ import trimesh
 from matplotlib import colormaps
 from PIL import Image, ImageDraw
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from adele_ns.evaluation.comparison import Comparison, Side
 from adele_ns.evaluation.surface import vertex_colours
-from adele_ns.evaluation.tracer import Tracer, interpolate
+from adele_ns.export.preview import AROUND
+from adele_ns.geometry.tracer import Tracer, interpolate
 
 TILE, CLAY = 440, 0.85
-AROUND = Rotation.from_euler("xz", [[-115, turn] for turn in (20, 110, 200, 290)], degrees=True).as_matrix()
-"""Views for when there are no cameras."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Framing:
 
 def write_picture(path: Path, comparison: Comparison, rotations: np.ndarray | None) -> None:
     """The views are chosen among the cameras' `rotations` [V, 3, 3], and frame the scored part of the truth."""
-    views = AROUND if rotations is None else trimesh.unitize(comparison.turn) @ _spread(rotations, len(AROUND))
+    views = AROUND if rotations is None else trimesh.unitize(comparison.turn) @ _most_different(rotations, len(AROUND))
     points, worst = comparison.truth.points, 4 * comparison.threshold
     centre = (points.min(0) + points.max(0)) / 2
     framing = Framing(views, centre, 1.05 * np.linalg.norm(points - centre, axis=-1).max())
@@ -58,7 +56,7 @@ def write_picture(path: Path, comparison: Comparison, rotations: np.ndarray | No
     image.save(path)
 
 
-def _spread(rotations: np.ndarray, count: int) -> np.ndarray:
+def _most_different(rotations: np.ndarray, count: int) -> np.ndarray:
     """Cameras that look in very different directions, beginning with the most typical one."""
     forward = rotations[..., 2]
     chosen = [int((forward @ forward.mean(0)).argmax())]

@@ -12,12 +12,12 @@ import trimesh
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from adele_ns.evaluation.images import psnr, ssim
 from adele_ns.evaluation.surface import vertex_colours
-from adele_ns.evaluation.tracer import Tracer, interpolate
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.tracer import Tracer, interpolate
 from adele_ns.geometry.views import Views
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.utils.image_metrics import psnr, ssim
 
 SAMPLES = 2
 """Per pixel side, in both renderings."""

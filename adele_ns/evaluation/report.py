@@ -10,19 +10,19 @@ import numpy as np
 import torch
 import trimesh
 
-from adele_ns.data.capture import Capture
-from adele_ns.data.files import Finder
-from adele_ns.data.options import ParsingOptions
-from adele_ns.data.reading import read_capture
+from adele_ns.capture.files import Finder
+from adele_ns.capture.options import ParsingOptions
+from adele_ns.capture.reading import read_capture
+from adele_ns.capture.shots import Capture
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.comparison import Comparison, Figures
 from adele_ns.evaluation.datasets import blended_mvs, dtu, stanford_orb
 from adele_ns.evaluation.picture import write_picture
-from adele_ns.evaluation.quality import topology, triangle_quality
 from adele_ns.evaluation.standard import standard
 from adele_ns.evaluation.surface import read_mesh
 from adele_ns.evaluation.tanks import tanks_and_temples
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.quality import topology, triangle_quality
 
 if TYPE_CHECKING:
     from adele_ns.host.run import Run

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from adele_ns.data.files import read_json, reading
+from adele_ns.capture.files import read_json, reading
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.clouds import cloud_distances, cloud_normals
 from adele_ns.evaluation.comparison import ELSEWHERE, Comparison, Figures, Side
-from adele_ns.evaluation.quality import topology
 from adele_ns.evaluation.surface import read_surface
-from adele_ns.evaluation.tracer import Tracer
 from adele_ns.evaluation.visibility import seen
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.quality import topology
+from adele_ns.geometry.tracer import Tracer
 
 SAMPLES = 60_000
 THRESHOLD_PX, CLIP_PX = 0.5, 20.0

@@ -11,7 +11,7 @@ import numpy as np
 import trimesh
 from trimesh.visual import ColorVisuals
 
-from adele_ns.data.files import reading
+from adele_ns.capture.files import reading
 from adele_ns.errors import AdeleError
 
 FORMATS = (".ply", ".obj", ".stl", ".glb", ".off", ".xyz")

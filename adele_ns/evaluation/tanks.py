@@ -8,7 +8,7 @@ import numpy as np
 import open3d as o3d
 import trimesh
 
-from adele_ns.data.files import reading
+from adele_ns.capture.files import reading
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.clouds import cloud_distances, lattice_points
 from adele_ns.evaluation.comparison import Comparison, Side

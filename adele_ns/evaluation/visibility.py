@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from adele_ns.evaluation.tracer import Tracer
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.tracer import Tracer
 
 CLEARANCE = 0.2
 """How far from its point a line of sight starts, in pixels, so that the point's own triangle does not block it."""

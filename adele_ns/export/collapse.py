@@ -23,7 +23,7 @@ NEEDLE_HEIGHT = 1e-6
 NEAR_MOVED, MOVED = 1, 2
 
 
-class Surface(NamedTuple):
+class HalfEdgeMesh(NamedTuple):
     """A mesh in the middle of being simplified."""
 
     points: np.ndarray
@@ -81,7 +81,7 @@ def _cost(table: np.ndarray, point: Vector, span: Vector, squared_error: float) 
 
 
 @exact
-def price_edges(surface: Surface, squared_error: float) -> None:
+def price_edges(surface: HalfEdgeMesh, squared_error: float) -> None:
     """Estimate the costs that changes have outdated, and give refused edges near a change another chance."""
     points, table, corners, twins, _, costs, changes = surface
     for edge in range(len(corners)):
@@ -178,7 +178,7 @@ def _reshape_fan(
 
 
 @exact
-def collapse_edges(surface: Surface, limits: Limits, most: int) -> int:
+def collapse_edges(surface: HalfEdgeMesh, limits: Limits, most: int) -> int:
     """Sweep once over the edges and collapse at most `most`, no two at one vertex. Returns how many."""
     points, table, corners, twins, shapes, costs, changes = surface
     fan, ring, new = np.empty(MAX_FAN, np.int32), np.empty(MAX_FAN + 1, np.int32), np.empty((MAX_FAN, 4))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import trimesh
 
-from adele_ns.evaluation.tracer import Tracer, interpolate
 from adele_ns.export.halfedges import find_twins, preceding
 from adele_ns.export.vectors import add, dot, row, set_row, unit
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.tracer import Tracer, interpolate
 from adele_ns.kernels.cpu.jit import array, exact
 
 CREASE_COSINE = 0.75

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 import trimesh
 
-from adele_ns.evaluation.images import psnr
-from adele_ns.evaluation.quality import topology
-from adele_ns.evaluation.tracer import Tracer, interpolate
 from adele_ns.export.painted import Painted
 from adele_ns.export.vectors import unit
+from adele_ns.geometry.quality import topology
+from adele_ns.geometry.tracer import Tracer, interpolate
 from adele_ns.geometry.views import Views
+from adele_ns.utils.image_metrics import psnr
 
 SCORED_PIXELS = 200_000
 """PSNR is estimated from about this many pixels, drawn evenly from the views."""

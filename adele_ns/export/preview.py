@@ -8,12 +8,14 @@ import numpy as np
 import torch
 import trimesh
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
-from adele_ns.evaluation.picture import AROUND
 from adele_ns.export.inspection import Inspector
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.views import Views
 
+AROUND = Rotation.from_euler("xz", [[-115, turn] for turn in (20, 110, 200, 290)], degrees=True).as_matrix()
+"""Views for when there are no cameras."""
 TILE = 800
 """A view's side as it is rendered. The picture is then halved, which smooths its edges."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from adele_ns.export.collapse import MOVED, Limits, Surface, collapse_edges, price_edges, triangle_shapes
+from adele_ns.export.collapse import MOVED, HalfEdgeMesh, Limits, collapse_edges, price_edges, triangle_shapes
 from adele_ns.export.halfedges import find_twins
 from adele_ns.export.quadrics import vertex_quadrics
 from adele_ns.geometry.mesh import Mesh
@@ -41,7 +41,7 @@ def simplify(mesh: Mesh, max_faces: int, tolerance: float = 0.0) -> Mesh:
     return Mesh(torch.from_numpy(vertices).to(mesh.vertices), torch.from_numpy(faces).to(mesh.faces))
 
 
-def _surface(points: np.ndarray, faces: np.ndarray) -> Surface:
+def _surface(points: np.ndarray, faces: np.ndarray) -> HalfEdgeMesh:
     """The working state, ordered so that neighbours in space are near in memory."""
     cells = ((points + 1) * 15.99).astype(np.uint16) @ np.array([1024, 32, 1], np.uint16)
     order = np.argsort(cells, kind="stable")
@@ -53,10 +53,10 @@ def _surface(points: np.ndarray, faces: np.ndarray) -> Surface:
         raise ValueError("Only closed, oriented manifolds can be simplified.")
     quadrics, shapes = vertex_quadrics(points, faces), triangle_shapes(points, faces)
     costs, changes = np.empty(faces.size, np.float32), np.empty(len(points), np.uint8)
-    return Surface(points, quadrics, faces.ravel(), twins, shapes, costs, changes)
+    return HalfEdgeMesh(points, quadrics, faces.ravel(), twins, shapes, costs, changes)
 
 
-def _reduce(surface: Surface, count: int, target: int, squared_error: float, ugliness: float) -> int:
+def _reduce(surface: HalfEdgeMesh, count: int, target: int, squared_error: float, ugliness: float) -> int:
     """Sweep until `count` faces have become `target` or no edge can go. Returns how many faces remain."""
     surface.changes[:] = MOVED
     negligible = 0 if squared_error == np.inf else count // 500

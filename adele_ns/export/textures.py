@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import distance_transform_edt, map_coordinates
 
-from adele_ns.evaluation.tracer import interpolate
 from adele_ns.export.atlas import Atlas, texel_owners, unwrap, vertex_tangents
 from adele_ns.export.detail import Detail
 from adele_ns.export.progress import announce, chunks
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.tracer import interpolate
 from adele_ns.kernels.cpu.jit import array
 
 

@@ -1,1 +1,1 @@
-"""Cameras, the region of interest, the adaptive grid and the mesh that it yields."""
+"""Cameras, views, meshes and the region: plain data and its arithmetic."""

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 from torch import Tensor
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.poses import adjusted, cross_matrices
+from adele_ns.geometry.pose_adjustment import adjusted, cross_matrices
 
 NOISE = 0.25
 """Pixels of error from which a match counts for less."""

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.kernels.patches import NOISE
 
+NOISE = 0.5
+"""Variance, in squared grey levels, added to every patch's so that blank ones correlate with nothing."""
 CLIPPED = 245
 """Grey levels from here on are burnt out. Their rims move with the light, so they are not matched."""
 _BEST_ANGLE = math.radians(15)

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from adele_ns.errors import AdeleError
-from adele_ns.host.console import say
-from adele_ns.host.files import write_whole
+from adele_ns.utils.console import say
+from adele_ns.utils.files import write_whole
 
 FORMAT = "adele"
 VERSION = 1

@@ -9,7 +9,7 @@ from typing import Annotated
 import tyro
 
 from adele_ns.export.options import ExportOptions
-from adele_ns.host.console import reported_failures, say
+from adele_ns.utils.console import reported_failures, say
 
 
 @dataclass

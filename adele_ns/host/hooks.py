@@ -17,7 +17,7 @@ import tyro
 
 from adele_ns.host.config import AdeleTrainerConfig
 from adele_ns.host.config_file import is_adele_config
-from adele_ns.host.console import MEMORY_ADVICE, reported_failures
+from adele_ns.utils.console import MEMORY_ADVICE, reported_failures
 
 TRAIN, EXPORT = "nerfstudio.scripts.train", "nerfstudio.scripts.exporter"
 SCRIPTS = (

@@ -8,8 +8,8 @@ from nerfstudio.pipelines.base_pipeline import VanillaPipeline
 
 from adele_ns.data.datamanager import AdeleDataManager
 from adele_ns.host.checkpoints import recognise, restore
-from adele_ns.host.console import say
 from adele_ns.host.run import require_same_poses
+from adele_ns.utils.console import say
 
 
 class AdelePipeline(VanillaPipeline):

@@ -12,11 +12,11 @@ from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import Checkpoint, checkpoint_path, list_checkpoints, load_checkpoint, load_newest
 from adele_ns.host.config import AdeleTrainerConfig, CameraOptimiserConfig
 from adele_ns.host.config_file import read_config
-from adele_ns.host.console import MEMORY_ADVICE, reported_failures, was_typed
-from adele_ns.host.devices import least_gpu_bytes
-from adele_ns.host.files import write_whole
 from adele_ns.settings import PRESETS
 from adele_ns.sizing import fitted
+from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, was_typed
+from adele_ns.utils.devices import least_gpu_bytes
+from adele_ns.utils.files import write_whole
 
 
 def save_plan(config: AdeleTrainerConfig) -> None:

@@ -7,7 +7,7 @@ import time
 
 from torch import Tensor
 
-from adele_ns.host.console import say
+from adele_ns.utils.console import say
 
 TERMINAL_INTERVAL, LOG_INTERVAL = 0.25, 10.0
 

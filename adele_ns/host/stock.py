@@ -14,10 +14,10 @@ from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import load_newest
 from adele_ns.host.config import LOOPBACK, AdeleTrainerConfig
 from adele_ns.host.config_file import read_config
-from adele_ns.host.console import reported_failures, was_typed
-from adele_ns.host.devices import choose_device
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.run import require_photos
+from adele_ns.utils.console import reported_failures, was_typed
+from adele_ns.utils.devices import choose_device
 
 
 class StockCommand:

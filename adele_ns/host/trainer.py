@@ -20,21 +20,21 @@ from adele_ns.errors import AdeleError
 from adele_ns.export.asset import write_mesh
 from adele_ns.host.checkpoints import Checkpoint, list_checkpoints, save_checkpoint
 from adele_ns.host.config import AdeleTrainerConfig
-from adele_ns.host.console import MEMORY_ADVICE, reported_failures, say
-from adele_ns.host.devices import choose_device
-from adele_ns.host.files import write_whole
-from adele_ns.host.logbook import Logbook
+from adele_ns.host.event_logger import EventLogger
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.plan import starting_checkpoint
 from adele_ns.host.progress import Progress
 from adele_ns.host.ranks.group import machine_group
 from adele_ns.host.ranks.job import Job, agreed_move, can_rest, shared
 from adele_ns.host.run import refined_views, require_same_photos, require_same_poses
-from adele_ns.host.signals import deferred_signals, stopped_status
 from adele_ns.host.viewer.viewer import AdeleViewer
 from adele_ns.kernels import backends
 from adele_ns.settings import PRESETS
-from adele_ns.training import team
+from adele_ns.utils import distributed
+from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
+from adele_ns.utils.devices import choose_device
+from adele_ns.utils.files import write_whole
+from adele_ns.utils.signals import deferred_signals, stopped_status
 
 SAVES_PER_RUN = 10
 
@@ -47,7 +47,7 @@ class AdeleTrainer(Trainer):
     viewer_state: AdeleViewer | None  # type: ignore[assignment]
 
     def __init__(self, config: AdeleTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
-        if team.size() > 1:
+        if distributed.size() > 1:
             raise AdeleError("ADELE starts its own processes: use ns-train, or set up one trainer outside any group.")
         super().__init__(config, local_rank, world_size)
         self.step = -1
@@ -68,7 +68,7 @@ class AdeleTrainer(Trainer):
             self._begin(shared(job))
             manager = self.pipeline.datamanager
             manager.train_dataparser_outputs.save_dataparser_transform(self.base_dir / "dataparser_transforms.json")
-            self.logbook = Logbook(config, self.pipeline, self.optimisation.statistics)
+            self.event_logger = EventLogger(config, self.pipeline, self.optimisation.statistics)
             if config.is_viewer_enabled():
                 log = self.base_dir / config.viewer.relative_log_filename
                 self.viewer_state = AdeleViewer(config.viewer, log, manager.get_datapath(), self.pipeline, trainer=self)
@@ -125,7 +125,7 @@ class AdeleTrainer(Trainer):
         self.stop_training = True
         if self.viewer_state:
             self.viewer_state.close()
-        self.logbook.close()
+        self.event_logger.close()
 
     def _load_job(self) -> Job:
         config, manager = self.config, self.pipeline.datamanager
@@ -145,7 +145,7 @@ class AdeleTrainer(Trainer):
     def _begin(self, job: Job) -> None:
         device = self.pipeline.device
         kernels = ", ".join(sorted({backends.in_use(kernel, device).name for kernel in backends.KERNELS}))
-        say(f"Device: {device}; processes: {team.size()}; kernels: {kernels}")
+        say(f"Device: {device}; processes: {distributed.size()}; kernels: {kernels}")
         if job.checkpoint:
             say(f"Continuing after step {self.step + 1}, from {self.last_saved}")
         else:
@@ -173,7 +173,7 @@ class AdeleTrainer(Trainer):
                 losses = self.train_iteration(self.step + 1)
                 progress.update(self.step, losses)
                 with self._timed("logging"):
-                    self.logbook.record(self.step, losses)
+                    self.event_logger.record(self.step, losses)
                 save_due |= config.is_due(self.step, config.steps_per_save, SAVES_PER_RUN)
         self.training_state = "completed"
 

@@ -10,9 +10,6 @@ from torch import Tensor
 
 from adele_ns.kernels.backends import implementation
 
-NOISE = 0.5
-"""Variance, in squared grey levels, added to every patch's so that blank ones correlate with nothing."""
-
 
 @dataclass(frozen=True)
 class Patches:

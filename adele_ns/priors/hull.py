@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
 from adele_ns.geometry.views import Views
-from adele_ns.priors.stereo import MAX_VIEWS, spread_views
+from adele_ns.priors.stereo import MAX_VIEWS, farthest_views
 from adele_ns.priors.voxels import look_up
 
 _SUSPECT = 0.05
@@ -17,7 +17,7 @@ def visual_hull(views: Views, points: Tensor, blur: int = 1) -> tuple[Tensor, Te
 
     Silhouettes grow to blocks of `blur` pixels, so that thin parts are not lost between coarse points.
     """
-    chosen = spread_views(views.cameras, 2 * MAX_VIEWS).tolist()
+    chosen = farthest_views(views.cameras, 2 * MAX_VIEWS).tolist()
     chosen.sort(key=lambda view: view * 0.618 % 1)  # unlike views first: they remove the most
     kept = torch.arange(points.shape[1], device=points.device)
     objections, objector, frames = torch.zeros(3, len(kept), dtype=torch.int16, device=points.device)
@@ -46,7 +46,7 @@ def needed_by_silhouettes(views: Views, solid: Tensor, carved: Tensor, blur: int
     Stereo sees straight through thin, dark parts. Pixels are taken in blocks of `blur`, wider than the points' spacing.
     """
     claims = torch.zeros_like(carved[0])
-    for view in spread_views(views.cameras, MAX_VIEWS).tolist():
+    for view in farthest_views(views.cameras, MAX_VIEWS).tolist():
         camera = views.cameras[view : view + 1].shrunk(blur)
         shown = avg_pool2d(((views.rgba[view, ..., 3] > 127) & views.usable[view])[None].float(), blur)[0] > 0.5
         pixel, _, inside = look_up(torch.arange(shown.numel(), device=shown.device).view_as(shown), camera, solid)

@@ -33,10 +33,10 @@ def _focus(views: Views) -> Tensor:
     if views.points is not None and len(views.points):
         candidates.append(views.points.median(0).values)
     # Cameras that slide sideways look along parallel axes; they share the most some way ahead.
-    spread = (cameras.eyes - cameras.eyes.mean(0)).norm(dim=-1).max()
-    candidates += [cameras.eyes.mean(0) + axes.mean(0) * spread * ahead for ahead in (2, 4, 8)]
+    baseline = (cameras.eyes - cameras.eyes.mean(0)).norm(dim=-1).max()
+    candidates += [cameras.eyes.mean(0) + axes.mean(0) * baseline * ahead for ahead in (2, 4, 8)]
     shares = _framed_share(cameras, torch.stack(candidates))
-    if spread < 1e-6 * cameras.eyes.abs().max() or shares.max() * len(cameras) < max(1.5, 0.25 * len(cameras)):
+    if baseline < 1e-6 * cameras.eyes.abs().max() or shares.max() * len(cameras) < max(1.5, 0.25 * len(cameras)):
         raise AdeleError(_NOTHING_SHARED)
     return candidates[int((shares >= 0.7 * shares.max()).byte().argmax())]
 

@@ -39,7 +39,7 @@ class DepthMaps(Depths):
     """[V, H, W] where the photo is burnt out, unless that looks like its backdrop."""
 
 
-def spread_views(cameras: Pinholes, count: int) -> Tensor:
+def farthest_views(cameras: Pinholes, count: int) -> Tensor:
     """The indices of at most `count` cameras that are far from each other."""
     chosen, gaps = [], torch.full_like(cameras.eyes[:, 0], torch.inf)
     for _ in range(min(count, len(cameras))):
@@ -148,7 +148,7 @@ def estimate_depths(
     views: Views, focus: Tensor, extent: Tensor | None, samples: int, generator: Generator
 ) -> DepthMaps:
     """About `samples` depths in all. They lie in a centred box if its extent is given, else from near the focus on."""
-    chosen = spread_views(views.cameras, MAX_VIEWS)
+    chosen = farthest_views(views.cameras, MAX_VIEWS)
     shown = [views.usable[view] & (views.rgba[view, ..., 3] > 127) for view in chosen]
     shrink = max(1, round(math.sqrt(sum(int(mask.count_nonzero()) for mask in shown) / samples) / STRIDE))
     images = torch.cat([avg_pool2d(grey(views.rgba[view])[None], shrink).round().byte() for view in chosen])

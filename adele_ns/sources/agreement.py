@@ -8,7 +8,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from adele_ns.data.split import spread
+from adele_ns.capture.split import evenly_spaced
 from adele_ns.geometry.depths import Depths
 
 POINTS, WITNESSES = 1500, 24
@@ -44,7 +44,7 @@ class _Trial:
         self.rays = cameras.directions(views, torch.stack([x, y], 1) + 0.5) * along_z[:, None]
         self.span = float(torch.cdist(cameras.eyes, cameras.eyes).max())
         self.typical_depth = float(along_z.median())
-        witnesses = torch.tensor(spread(len(cameras), WITNESSES))
+        witnesses = torch.tensor(evenly_spaced(len(cameras), WITNESSES))
         self.cameras, self.maps = cameras[witnesses], depths.maps[witnesses]
         self.others = witnesses[:, None] != views
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import torch
 from PIL import Image
 
-from adele_ns.data.frame import decompose
-from adele_ns.data.photos import read_depth, undistort
-from adele_ns.data.scene import Scene
+from adele_ns.capture.frame import decompose
+from adele_ns.capture.photos import read_depth, undistort
+from adele_ns.capture.scene import Scene
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
-from adele_ns.host.console import say
 from adele_ns.sources.agreement import agreeing_scale
 from adele_ns.sources.targets import LONGEST_SIDE, Targets
+from adele_ns.utils.console import say
 
 
 def captured_depths(scene: Scene) -> Depths:

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageChops
 
-from adele_ns.data.capture import Shot
-from adele_ns.data.files import read_json
-from adele_ns.data.layouts.bare import Solution
-from adele_ns.data.lens import Lens, Size, fitted
-from adele_ns.data.photos import in_threads, read_mask, read_photo
+from adele_ns.capture.files import read_json
+from adele_ns.capture.layouts.bare import Solution
+from adele_ns.capture.lens import Lens, Size, fitted
+from adele_ns.capture.photos import in_threads, read_mask, read_photo
+from adele_ns.capture.shots import Shot
 from adele_ns.errors import AdeleError
-from adele_ns.host.console import say
+from adele_ns.utils.console import say
 
 MANY_PHOTOS = 100
 SIDES, FEATURES = {False: 1200, True: 800}, {False: 4096, True: 2048}

@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from adele_ns.data.frame import cameras_in_model
-from adele_ns.data.lens import fitted
-from adele_ns.data.scene import Scene
-from adele_ns.data.split import spread
+from adele_ns.capture.frame import cameras_in_model
+from adele_ns.capture.lens import fitted
+from adele_ns.capture.scene import Scene
+from adele_ns.capture.split import evenly_spaced
 from adele_ns.geometry.depths import Depths
 
 MOST_VIEWS, LONGEST_SIDE = 100, 320
@@ -26,10 +26,10 @@ class Targets:
     def __init__(
         self, scene: Scene, most: int = MOST_VIEWS, side: int = LONGEST_SIDE, among: list[int] | None = None
     ) -> None:
-        album = self.album = scene.train
+        images = self.images = scene.train
         among = among or scene.useful
-        self.indices = [among[place] for place in spread(len(among), most)]
-        self.shots = [album.shots[index] for index in self.indices]
+        self.indices = [among[place] for place in evenly_spaced(len(among), most)]
+        self.shots = [images.shots[index] for index in self.indices]
         self.lenses = [shot.lens.resized(fitted(shot.lens.size, side)) for shot in self.shots]
         self.cameras = cameras_in_model(self.shots, self.lenses, scene.capture.model_to_input)
 
@@ -38,7 +38,7 @@ class Targets:
         width, height = self.cameras.sizes.amax(0).tolist()
         padded = torch.zeros(len(self.indices), height, width)
         for canvas, index, lens, depth in zip(padded, self.indices, self.lenses, maps, strict=True):
-            rgba, usable = self.album.picture(index)
+            rgba, usable = self.images.picture(index)
             subject = Image.fromarray(usable & (rgba[..., 3] > 127)).resize(lens.size, Image.Resampling.NEAREST)
             known = torch.from_numpy(np.array(subject)) & depth.isfinite() & (depth > 0)
             canvas[: lens.size[1], : lens.size[0]] = torch.where(known, depth, 0)

@@ -28,7 +28,7 @@ def patch_mismatch(correlations: Tensor) -> Tensor:
     return (1 - correlations.clamp(min=WORST_MATCH)).mean()
 
 
-def turning(here: Tensor, there: Tensor) -> Tensor:
+def normal_smoothness(here: Tensor, there: Tensor) -> Tensor:
     """How much the field's gradients [N, 3] turn between nearby places.
 
     Small turns cost their square and large ones only their size, which spares sharp edges.

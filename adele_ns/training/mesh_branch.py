@@ -8,17 +8,18 @@ import torch
 from torch import Generator, Tensor
 
 from adele_ns.errors import AdeleError
-from adele_ns.geometry.grid import Surface, tangent_planes, zero_crossings
 from adele_ns.geometry.views import Views
+from adele_ns.grid.tetrahedra import Surface, tangent_planes, zero_crossings
 from adele_ns.kernels.patches import Patches
 from adele_ns.render.offsets import draw_strata, opacity_rate
 from adele_ns.render.surface import coverage, intersect, shade
-from adele_ns.training import losses, team
-from adele_ns.training.correlation import Correlation
+from adele_ns.training import losses
+from adele_ns.training.ncc import MultiViewNCC
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.regularity import regularity
 from adele_ns.training.samples import OutlineSamples, Raster, Samples
 from adele_ns.training.volume_branch import draw_rays
+from adele_ns.utils import distributed
 
 _BACKGROUND_RAYS = 512
 
@@ -42,7 +43,7 @@ class MeshBranch:
     def __init__(self, reconstruction: Reconstruction, views: Views, generator: Generator) -> None:
         self.model, self.views, self.generator = reconstruction, views, generator
         self.settings, self.weights = reconstruction.settings.mesh, reconstruction.settings.losses
-        self.correlation = Correlation(views) if self.weights.patches or reconstruction.settings.refine_poses else None
+        self.ncc = MultiViewNCC(views) if self.weights.patches or reconstruction.settings.refine_poses else None
         self.queue = torch.empty(0, dtype=torch.long, device=views.rgba.device)
         self.batches: _Batches | None = None
         self.served = 0
@@ -51,20 +52,20 @@ class MeshBranch:
 
     def _next_views(self) -> Tensor:
         """Views take turns, in an order that is shuffled each time round, and are dealt out among the ranks."""
-        count, device = self.settings.views * team.size(), self.queue.device
+        count, device = self.settings.views * distributed.size(), self.queue.device
         if len(self.queue) < count:
-            fresh = team.from_leader(
+            fresh = distributed.from_leader(
                 lambda: torch.randperm(len(self.views), generator=self.generator, device=device), device
             )
             self.queue = torch.cat([self.queue, fresh[~torch.isin(fresh, self.queue)]])
         chosen, self.queue = self.queue[:count], self.queue[count:]
-        return chosen[team.rank() % len(chosen) :: team.size()]
+        return chosen[distributed.rank() % len(chosen) :: distributed.size()]
 
     def survey(self) -> None:
         """Learn what every view sees of the mesh."""
-        if self.correlation:
+        if self.ncc:
             for raster in Raster.of_every_view(self.model, self.views):
-                self.correlation.remember(raster)
+                self.ncc.remember(raster)
 
     @torch.no_grad()
     def rasterise(self) -> int:
@@ -77,9 +78,9 @@ class MeshBranch:
         interior, covered = raster.interior(pixels, steps, self.generator)
         outline, crossings = raster.outline(pixels and pixels // 4, steps, self.generator)
         patches = None
-        if self.correlation:
-            self.correlation.remember(raster)
-            patches = self.correlation.patches(raster, interior, self.generator)
+        if self.ncc:
+            self.ncc.remember(raster)
+            patches = self.ncc.patches(raster, interior, self.generator)
         # Sampled losses are means over the subject, so that their balance does not depend on its size in the picture.
         averaged = max(covered if pixels else int(raster.usable.count_nonzero()), 1)
         self.batches = _Batches(surface, interior, outline, patches, covered / averaged, crossings / averaged)
@@ -93,13 +94,13 @@ class MeshBranch:
     def state_dict(self) -> dict[str, Tensor]:
         """Complete only when the batches are spent."""
         return {"queue": self.queue, "seen_through": self.seen_through} | (
-            {"depths": self.correlation.depths} if self.correlation else {}
+            {"depths": self.ncc.depths} if self.ncc else {}
         )
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.queue, self.seen_through = (state[name].to(self.queue.device) for name in ("queue", "seen_through"))
-        if self.correlation:
-            self.correlation.depths.copy_(state["depths"])
+        if self.ncc:
+            self.ncc.depths.copy_(state["depths"])
 
     def _rows(self, samples: Samples) -> slice:
         count = len(samples) // self.settings.steps_per_mesh
@@ -142,8 +143,8 @@ class MeshBranch:
         terms = {"colour": weights.colour * batches.interior_share * errors.mean()}
         if len(outline):
             terms |= self._outline_losses(outline, heights[len(interior) :], batches.outline_share)
-        if self.correlation and batches.patches:
-            correlations = self.correlation.correlations(batches.patches, rows, interior, hits)
+        if self.ncc and batches.patches:
+            correlations = self.ncc.correlations(batches.patches, rows, interior, hits)
             terms["patches"] = weights.patches * batches.interior_share * losses.patch_mismatch(correlations)
         if weights.smoothness or weights.carving or weights.thickness:
             terms |= regularity(model, batches.surface.mesh.vertices, hits, self.seen_through, self.generator)

@@ -16,18 +16,18 @@ from torch import Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
-from adele_ns.geometry.grid import FIXED
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
+from adele_ns.grid.tetrahedra import FIXED
 from adele_ns.priors.region import find_region
 from adele_ns.priors.start import start_shape
-from adele_ns.training import team
-from adele_ns.training.alignment import pose_adjustments
+from adele_ns.training.densification import Densification
 from adele_ns.training.mesh_branch import MeshBranch
+from adele_ns.training.pose_refinement import pose_adjustments
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.schedule import Schedule
-from adele_ns.training.upkeep import Upkeep
 from adele_ns.training.volume_branch import VolumeBranch
+from adele_ns.utils import distributed
 
 _POSE_CHECKS = (0.15, 0.4)  # when poses that needed correcting at the start are refined again
 
@@ -57,7 +57,7 @@ class Optimisation:
 
     def _reseed(self, step: int) -> None:
         """Each step and rank has its own seed, so there is no random state to carry to another device."""
-        entropy = [self.seed % 2**64, step + 1, team.rank()]
+        entropy = [self.seed % 2**64, step + 1, distributed.rank()]
         self.generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     def _prepare(self) -> Views:
@@ -67,7 +67,7 @@ class Optimisation:
         views = replace(self.views, cameras=cameras, points=None if points is None else model.region.to_local(points))
         self.volume = VolumeBranch(model, views, self.generator)
         self.mesh = MeshBranch(model, views, self.generator)
-        self.upkeep = Upkeep(model, views, self.schedule, self.generator)
+        self.densification = Densification(model, views, self.schedule, self.generator)
         model.log_gains.requires_grad_(settings.networks.exposure)
         model.grid.points.requires_grad_(settings.grid.rate > 0 or settings.grid.refinement == "gradient")
         return views
@@ -88,8 +88,8 @@ class Optimisation:
 
     def start(self, depths: Depths | None = None) -> None:
         """Find the region and the starting shape, from the given depths in the world's frame or else by stereo."""
-        own, state = team.from_leader(lambda: self._start(depths), self.generator.device)
-        if team.rank():
+        own, state = distributed.from_leader(lambda: self._start(depths), self.generator.device)
+        if distributed.rank():
             self.model.load_state_dict(own)
             self.load_state_dict(state)
         self.model.changed()
@@ -121,17 +121,19 @@ class Optimisation:
                 depths = depths and Depths(region.local_cameras(depths.cameras), depths.maps / region.scale)
                 voxel, self.mesh.seen_through = start_shape(model.field, views, depths, region.extent, self.generator)
                 model.field.log_sharpness.data.fill_(-math.log(voxel))
-            self.upkeep.start()
+            self.densification.start()
             self.mesh.survey()
 
     def _pose_adjustments(self) -> Tensor:
-        assert self.mesh.correlation
+        assert self.mesh.ncc
         with self._timed("poses"):
-            return pose_adjustments(self.model, self.views.cameras, self.mesh.correlation, self.generator)
+            return pose_adjustments(self.model, self.views.cameras, self.mesh.ncc, self.generator)
 
     def _refine_poses(self) -> None:
         state = self.state_dict()
-        self.model.poses.pose_adjustment.data.copy_(team.from_leader(self._pose_adjustments, self.generator.device))
+        self.model.poses.pose_adjustment.data.copy_(
+            distributed.from_leader(self._pose_adjustments, self.generator.device)
+        )
         self.load_state_dict(state)
         self.mesh.survey()
 
@@ -155,7 +157,7 @@ class Optimisation:
         if index in map(self.schedule.at, _POSE_CHECKS) and self.model.poses.pose_adjustment.any():
             self._refine_poses()
         with self._timed("triangulation"):
-            if self.upkeep.update(index, self.optimiser):
+            if self.densification.update(index, self.optimiser):
                 self.mesh.batches = None
         losses: dict[str, Tensor] = {}
         for _ in range(self.model.settings.passes):
@@ -170,15 +172,15 @@ class Optimisation:
         with self._timed("optimiser"):
             self._descend(index)
         # Reading a GPU's result makes the CPU wait for it, so look only where the run could be saved.
-        if (self.mesh.spent or index + 1 == self.schedule.steps) and team.anyone(not self._loss_sum.isfinite()):
+        if (self.mesh.spent or index + 1 == self.schedule.steps) and distributed.anyone(not self._loss_sum.isfinite()):
             raise AdeleError(f"The loss stopped being finite by step {index}.")
         return losses
 
     def _descend(self, index: int) -> None:
-        team.average_gradients(part for group in self.optimiser.param_groups for part in group["params"])
+        distributed.average_gradients(part for group in self.optimiser.param_groups for part in group["params"])
         if (gradient := self.model.grid.points.grad) is not None:
             gradient[:FIXED] = 0
-        self.upkeep.observe()
+        self.densification.observe()
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak"] * self.schedule.rate(index)
         self.optimiser.step()
@@ -197,7 +199,7 @@ class Optimisation:
             "optimiser": self.optimiser.state_dict(),
             "volume": self.volume.state_dict(),
             "mesh": self.mesh.state_dict(),
-            "upkeep": self.upkeep.state_dict(),
+            "upkeep": self.densification.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -207,4 +209,4 @@ class Optimisation:
         self.optimiser.load_state_dict(state["optimiser"])
         self.volume.load_state_dict(state["volume"])
         self.mesh.load_state_dict(state["mesh"])
-        self.upkeep.load_state_dict(state["upkeep"])
+        self.densification.load_state_dict(state["upkeep"])

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.grid import FIXED, Grid, Surface, marching_tetrahedra
-from adele_ns.geometry.handles import without_small_handles
 from adele_ns.geometry.mesh import Mesh
-from adele_ns.geometry.poses import Poses
+from adele_ns.geometry.pose_adjustment import Poses
 from adele_ns.geometry.region import Region, box_distance
+from adele_ns.grid.handles import without_small_handles
+from adele_ns.grid.tetrahedra import FIXED, Grid, Surface, marching_tetrahedra
 from adele_ns.kernels.raster import rasterise
 from adele_ns.networks.background import Background
 from adele_ns.networks.field import SurfaceField, chunk_size

@@ -3,8 +3,8 @@
 import torch
 from torch import Generator, Tensor
 
-from adele_ns.geometry.refinement import scatter_points
 from adele_ns.geometry.region import voxel_values
+from adele_ns.grid.refinement import scatter_points
 from adele_ns.render.surface import Hits
 from adele_ns.training import losses
 from adele_ns.training.reconstruction import Reconstruction
@@ -36,7 +36,7 @@ def regularity(
     here, there, beneath, _ = (distances / pixel).split(sizes)
     return {
         "eikonal": weights.eikonal * losses.eikonal(gradients),
-        "smoothness": weights.smoothness * losses.turning(*gradients.split(sizes)[:2]),
+        "smoothness": weights.smoothness * losses.normal_smoothness(*gradients.split(sizes)[:2]),
         "carving": -weights.carving * (voxel_values(seen_through, extent, points) * (here + there)).mean() / 2,
         "thickness": weights.thickness * losses.thinness(beneath / _DEPTH),
     }

@@ -10,9 +10,9 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import normalize
 
-from adele_ns.geometry.grid import Surface
 from adele_ns.geometry.region import box_distance
 from adele_ns.geometry.views import Views
+from adele_ns.grid.tetrahedra import Surface
 from adele_ns.kernels.raster import rasterise, trace_outline
 from adele_ns.training.reconstruction import Reconstruction
 
@@ -62,7 +62,7 @@ class OutlineSamples(Samples):
     """[N] whether that is solid. If not, `far` is a random colour, to put behind the photo too."""
 
 
-def spread(total: int, count: int | None, steps: int, generator: Generator) -> Tensor:
+def stratified(total: int, count: int | None, steps: int, generator: Generator) -> Tensor:
     """Up to `count` indices below `total` for each of the steps in turn, each step's ascending and evenly spread."""
     device = generator.device
     each = -(-total // steps) if count is None else min(count, -(-total // steps))
@@ -121,7 +121,7 @@ class Raster:
         if count and not self.views.has_masks and self.model.settings.region == "subject":
             covered &= self._favouring_the_middle(generator)
         candidates = covered.flatten().nonzero()[:, 0]
-        return self._at(candidates[spread(len(candidates), count, steps, generator)]), total
+        return self._at(candidates[stratified(len(candidates), count, steps, generator)]), total
 
     def _favouring_the_middle(self, generator: Generator) -> Tensor:
         """[V, H, W] random pixels, thinning out towards the rim: people aim at the subject, not at the table."""
@@ -137,7 +137,7 @@ class Raster:
         """Likewise for the outlines."""
         crossings = trace_outline(self.surface.mesh, self.cameras, self.depths)
         usable = (self.usable.flatten()[crossings.inner] & self.usable.flatten()[crossings.outer]).nonzero()[:, 0]
-        picks = usable[spread(len(usable), count, steps, generator)]
+        picks = usable[stratified(len(usable), count, steps, generator)]
         inner, outer, fraction, depths, faces = (part[picks] for part in crossings)
         (view, inner_pixels, inside), (_, outer_pixels, outside) = self._places(inner), self._places(outer)
         for rgba in inside, outside:

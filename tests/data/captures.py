@@ -10,9 +10,9 @@ from nerfstudio.data.utils import colmap_parsing_utils as colmap
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from adele_ns.data.options import LoadingOptions, ParsingOptions
-from adele_ns.data.reading import read_capture
-from adele_ns.data.scene import Scene
+from adele_ns.capture.options import LoadingOptions, ParsingOptions
+from adele_ns.capture.reading import read_capture
+from adele_ns.capture.scene import Scene
 
 COUNT = 8
 TURN = Rotation.from_rotvec([0.4, -0.9, 0.3]).as_matrix()

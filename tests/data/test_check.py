@@ -3,7 +3,7 @@ import pytest
 import tyro
 from PIL import Image
 
-from adele_ns.data.check import Check
+from adele_ns.diagnostics.check import Check
 from adele_ns.errors import AdeleError
 
 from .captures import Rig, edit_json, write_colmap, write_nerfstudio

@@ -94,7 +94,7 @@ def test_bad_options(tmp_path, options, message):
 
 def test_more_than_the_machine_holds_is_refused(tmp_path, monkeypatch):
     write_nerfstudio(tmp_path, Rig())
-    monkeypatch.setattr("adele_ns.data.resolution.BYTES_PER_PIXEL", 1e12)
+    monkeypatch.setattr("adele_ns.capture.resolution.BYTES_PER_PIXEL", 1e12)
     with pytest.raises(AdeleError, match="Lower max-megapixels"):
         load(tmp_path)
 

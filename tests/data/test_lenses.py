@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from adele_ns.data.lens import Lens, undistortion_map
-from adele_ns.data.resolution import TOTAL_PIXELS, automatic_limit, expected_bytes, padded_pixels, shrunk
+from adele_ns.capture.lens import Lens, undistortion_map
+from adele_ns.capture.resolution import TOTAL_PIXELS, automatic_limit, expected_bytes, padded_pixels, shrunk
 
 from .captures import COUNT, Rig, assert_lines_up, edit_json, load, pixel_error, write_colmap, write_nerfstudio
 

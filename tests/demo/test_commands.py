@@ -9,7 +9,7 @@ import trimesh
 from PIL import Image
 
 from adele_ns.demo.scene import write_scene
-from adele_ns.evaluation.launch import script
+from adele_ns.utils.launch import script
 
 
 def adele(*arguments, cwd):

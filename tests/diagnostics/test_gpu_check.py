@@ -36,7 +36,7 @@ def test_the_table_has_the_kernels_and_a_reconstruction(views, shapes, tmp_path,
     settings = Settings(start="sphere", refine_poses=False, grid=GridSettings(start_points=2000, max_points=3000))
     monkeypatch.setitem(PRESETS, "adele", Preset(100, settings))
     monkeypatch.setattr(gpu_check, "REALISTIC", SMALL)
-    monkeypatch.setattr("adele_ns.diagnostics.timing._MOST_RUNS", 1)
+    monkeypatch.setattr("adele_ns.utils.timing._MOST_RUNS", 1)
     gpu_check.main([str(scene), "--device-type=cpu", "--steps=3", f"--mesh={mesh}"])
     table = capsys.readouterr().out
     assert table.count("| reference ") == table.count("| numba ") == 8

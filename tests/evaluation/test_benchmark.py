@@ -7,8 +7,8 @@ import sys
 import pytest
 import tyro
 
+from adele_ns.diagnostics.benchmark import Benchmark
 from adele_ns.errors import AdeleError
-from adele_ns.evaluation.benchmark import Benchmark
 
 NS_TRAIN = """
 preset, _, data, _, output, name, _, stamp, *flags = sys.argv[1:]

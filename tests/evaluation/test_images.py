@@ -4,7 +4,7 @@ import pytest
 import pytorch_msssim
 import torch
 
-from adele_ns.evaluation.images import psnr, ssim
+from adele_ns.utils.image_metrics import psnr, ssim
 
 
 @pytest.fixture

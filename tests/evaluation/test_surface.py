@@ -4,10 +4,10 @@ import trimesh
 
 from adele_ns.errors import AdeleError
 from adele_ns.evaluation.clouds import cloud_distances, lattice_points, thinned
-from adele_ns.evaluation.quality import topology, triangle_quality
 from adele_ns.evaluation.surface import read_mesh, vertex_colours
-from adele_ns.evaluation.tracer import Tracer
 from adele_ns.evaluation.visibility import seen
+from adele_ns.geometry.quality import topology, triangle_quality
+from adele_ns.geometry.tracer import Tracer
 
 
 @pytest.mark.parametrize("suffix", ["ply", "obj", "stl", "glb"])

@@ -10,9 +10,9 @@ import trimesh
 from torch.nn.functional import normalize
 
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.grid import marching_tetrahedra
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.views import Views
+from adele_ns.grid.tetrahedra import marching_tetrahedra
 from adele_ns.kernels.delaunay import delaunay, hull_corners
 from adele_ns.kernels.raster import rasterise
 

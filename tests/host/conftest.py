@@ -12,7 +12,7 @@ from importlib.metadata import entry_points
 import pytest
 
 from adele_ns.demo.scene import write_scene
-from adele_ns.evaluation.launch import script
+from adele_ns.utils.launch import script
 
 SMALL = [
     "--max-num-iterations=300",

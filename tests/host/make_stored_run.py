@@ -13,9 +13,9 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from adele_ns.evaluation.launch import script
 from adele_ns.host.checkpoints import VERSION, list_checkpoints, load_newest, save_checkpoint
 from adele_ns.host.run import open_run
+from adele_ns.utils.launch import script
 
 SIDE, FOCAL, VIEWS = 40, 80.0, 10
 SETTINGS = {

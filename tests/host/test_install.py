@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from adele_ns.evaluation.launch import script
+from adele_ns.utils.launch import script
 
 pytestmark = pytest.mark.install
 CHECKOUT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ from nerfstudio.field_components.field_heads import FieldHeadNames
 from nerfstudio.model_components.renderers import background_color_override_context
 from nerfstudio.utils.eval_utils import eval_setup
 
-from adele_ns.host.frame import OUTPUTS
+from adele_ns.viewing.frame import OUTPUTS
 
 
 @pytest.fixture(scope="module")

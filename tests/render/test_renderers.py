@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from adele_ns.geometry.grid import tangent_planes
 from adele_ns.geometry.region import Region
+from adele_ns.grid.tetrahedra import tangent_planes
 from adele_ns.kernels.backends import using
 from adele_ns.render.offsets import draw_strata, opacity_rate, stratum_weights
 from adele_ns.render.surface import coverage, intersect, shade

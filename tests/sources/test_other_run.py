@@ -100,7 +100,7 @@ def assert_on_the_surface(folder, config, median):
 
 
 def test_a_moved_nerfacto_run_gives_depth_in_our_frame(nerfacto, monkeypatch):
-    monkeypatch.setattr("adele_ns.sources.other_run.MOST_VIEWS_ON_A_CPU", 3)
+    monkeypatch.setattr("adele_ns.data.other_run.MOST_VIEWS_ON_A_CPU", 3)
     assert_on_the_surface(nerfacto.parents[1] / "capture", nerfacto, median=0.04)
 
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from adele_ns.data.check import Check
-from adele_ns.data.files import Finder
-from adele_ns.data.layouts.bare import bare_photos
+from adele_ns.capture.files import Finder
+from adele_ns.capture.layouts.bare import bare_photos
+from adele_ns.diagnostics.check import Check
 from adele_ns.errors import AdeleError
+from adele_ns.geometry.similarity import align
 from adele_ns.sources import colmap
-from adele_ns.sources.alignment import align
 
 from ..data.captures import write_nerfstudio
 from .world import World, manager_for
@@ -69,7 +69,7 @@ def test_the_same_photos_give_the_same_poses_and_check_reports_them(solved, tmp_
 
 
 def test_poses_travel_with_the_run_and_are_never_found_again(solved, tmp_path, monkeypatch):
-    monkeypatch.setattr("adele_ns.sources.poses.solve_poses", None)
+    monkeypatch.setattr("adele_ns.sources.sfm.solve_poses", None)
     config = deepcopy(solved.config)
     config.data = shutil.copytree(config.data, tmp_path / "moved")
     (config.data / "transforms.json").write_text("made since")

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.sources.alignment import align
+from adele_ns.geometry.similarity import align
 from adele_ns.sources.vggt.chunks import chunks
 from adele_ns.sources.vggt.network import Network, Prediction
 
@@ -89,7 +89,7 @@ def test_depth_lands_on_the_surface_whatever_the_lens_and_the_way_up(tmp_path, m
 def test_chunks_of_bare_photos_join_into_one_frame(tmp_path, monkeypatch):
     write_nerfstudio(tmp_path / "posed", world := World())
     oracle = Oracle(world, half_width=60)
-    monkeypatch.setattr("adele_ns.sources.vggt.poses.Network", lambda *_: oracle)
+    monkeypatch.setattr("adele_ns.sources.vggt.registration.Network", lambda *_: oracle)
     views = manager_for(tmp_path / "posed/images", tmp_path / "run", poses="vggt").train_views()
     truth = manager_for(tmp_path / "posed").scene.train.cameras
     moved = align(views.cameras, truth).moved(views.cameras)

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
+from adele_ns.capture.frame import points_in_input
 from adele_ns.data.datamanager import AdeleDataManagerConfig
-from adele_ns.data.frame import points_in_input
 
 from ..data.captures import TURN, UNIT, Rig, edit_json, write_nerfstudio
 

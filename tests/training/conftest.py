@@ -5,7 +5,7 @@ import pytest
 
 from adele_ns.priors import start
 from adele_ns.settings import PRESETS, HashGridSettings, MeshSettings
-from adele_ns.training import alignment
+from adele_ns.training import pose_refinement
 
 
 def tiny_settings(preset):
@@ -29,4 +29,4 @@ def tiny():
 def hasty_start(monkeypatch):
     for name, value in {"DEPTH_SAMPLES": 10_000, "VOXELS": 32**3, "_DISTIL_STEPS": 60, "_DISTIL_POINTS": 2048}.items():
         monkeypatch.setattr(start, name, value)
-    monkeypatch.setattr(alignment, "_PATCHES", 1000)
+    monkeypatch.setattr(pose_refinement, "_PATCHES", 1000)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from adele_ns.settings import PRESETS
-from adele_ns.training import upkeep
+from adele_ns.training import densification
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.reconstruction import Reconstruction
 
@@ -47,14 +47,14 @@ def test_overlapped_triangulation_depends_on_neither_its_speed_nor_a_resumption(
     settings, views = tiny(preset), shapes.views(shapes.cup, size=48)
     settings.grid.overlap, settings.grid.longest_interval = True, 0.2
     first = trained(settings, views, 20, until=10)
-    assert first.upkeep.plan
-    second, triangulate = resumed(first, "cpu"), upkeep.triangulate
+    assert first.densification.plan
+    second, triangulate = resumed(first, "cpu"), densification.triangulate
     for step in range(10, 20):
         first.step(step)
-    monkeypatch.setattr(upkeep, "triangulate", lambda points: time.sleep(0.1) or triangulate(points))
+    monkeypatch.setattr(densification, "triangulate", lambda points: time.sleep(0.1) or triangulate(points))
     for step in range(10, 20):
         second.step(step)
-    assert not first.upkeep.plan
+    assert not first.densification.plan
     assert shapes.is_closed(first.model.mesh())
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), rtol=0, atol=0)
 

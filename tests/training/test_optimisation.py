@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from adele_ns.errors import AdeleError
-from adele_ns.geometry.grid import FIXED
 from adele_ns.geometry.region import Region
+from adele_ns.grid.tetrahedra import FIXED
 from adele_ns.settings import PRESETS, GridSettings, MeshSettings, Settings
 from adele_ns.training import losses
 from adele_ns.training.optimisation import Optimisation
@@ -76,12 +76,12 @@ def test_points_keep_their_optimiser_state_and_go_on_training_when_the_grid_chan
         optimisation.step(step)
     grid, adam = optimisation.model.grid, optimisation.optimiser
     old = {tuple(p): m for p, m in zip(grid.points.tolist(), adam.state[grid.points]["exp_avg"].tolist(), strict=True)}
-    assert optimisation.upkeep.update(20, adam)  # prunes and inserts
+    assert optimisation.densification.update(20, adam)  # prunes and inserts
     points = grid.points.detach().clone()
     kept = sum(tuple(point) in old for point in points.tolist())
     assert FIXED < kept < min(len(old), len(points))
     assert adam.state[grid.points]["exp_avg"].tolist() == [old.get(tuple(p), [0, 0, 0]) for p in points.tolist()]
-    optimisation.upkeep.update = lambda *_: False
+    optimisation.densification.update = lambda *_: False
     optimisation.step(20)
     assert (grid.points[kept:] != points[kept:]).any()
     assert torch.equal(grid.points[:FIXED], points[:FIXED])

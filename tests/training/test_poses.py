@@ -5,8 +5,8 @@ import torch
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.bundle import Tracks, bundle_adjust
-from adele_ns.geometry.poses import Poses, adjusted
-from adele_ns.training import alignment
+from adele_ns.geometry.pose_adjustment import Poses, adjusted
+from adele_ns.training import pose_refinement
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.reconstruction import Reconstruction
 
@@ -45,7 +45,7 @@ def test_bundle_adjustment_finds_the_poses_despite_false_matches_and_keeps_their
 @pytest.mark.usefixtures("hasty_start")
 @pytest.mark.parametrize("pixels", [0, 2])
 def test_training_corrects_shaken_poses_and_leaves_true_ones_alone(shapes, tiny, monkeypatch, pixels):
-    monkeypatch.setattr(alignment, "_PATCHES", 5000)
+    monkeypatch.setattr(pose_refinement, "_PATCHES", 5000)
     views = shapes.views(shapes.cup, count=32)
     given = shaken(views.cameras, pixels, slice(None, None, 3))
     optimisation = Optimisation(Reconstruction(tiny("adele")), replace(views, cameras=given), 20, 0)

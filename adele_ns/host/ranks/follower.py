@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from adele_ns.host.console import MEMORY_ADVICE, reported_failures, say
-from adele_ns.host.devices import choose_device
 from adele_ns.host.ranks.group import Seat, machine_group, seated
 from adele_ns.host.ranks.job import agreed_move, shared
-from adele_ns.host.signals import deferred_signals, stopped_status
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
+from adele_ns.utils.devices import choose_device
+from adele_ns.utils.signals import deferred_signals, stopped_status
 
 if TYPE_CHECKING:
     from adele_ns.host.config import AdeleMachineConfig

@@ -22,8 +22,8 @@ import torch
 from torch import distributed
 
 from adele_ns.errors import AdeleError
-from adele_ns.host.console import say
-from adele_ns.host.devices import choose_device
+from adele_ns.utils.console import say
+from adele_ns.utils.devices import choose_device
 
 if TYPE_CHECKING:
     from adele_ns.host.config import AdeleMachineConfig

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from torch import distributed
+import torch.distributed as dist
 
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
@@ -15,9 +15,9 @@ from adele_ns.host.checkpoints import Checkpoint, restore
 from adele_ns.kernels.backends import select
 from adele_ns.kernels.choice import BackendChoice
 from adele_ns.settings import Settings
-from adele_ns.training import team
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.utils import distributed
 
 
 @dataclass
@@ -47,8 +47,8 @@ class Job:
 def shared(job: Job | None) -> Job:
     """Rank 0's job, so that the others need neither the photos nor the run's folder."""
     parcel: list[Any] = [job]
-    if team.size() > 1:
-        distributed.broadcast_object_list(parcel, device=torch.device("cpu"))
+    if distributed.size() > 1:
+        dist.broadcast_object_list(parcel, device=torch.device("cpu"))
     return parcel[0]
 
 
@@ -59,6 +59,6 @@ def can_rest(optimisation: Optimisation) -> bool:
 
 def agreed_move(optimisation: Optimisation, stop: bool, pause: bool = False) -> Literal["step", "wait", "stop"]:
     """What all ranks do next, given this one's wishes. Each calls it before every step."""
-    if not team.anyone((stop or pause) and can_rest(optimisation)):
+    if not distributed.anyone((stop or pause) and can_rest(optimisation)):
         return "step"
-    return "stop" if team.anyone(stop) else "wait"
+    return "stop" if distributed.anyone(stop) else "wait"

@@ -16,7 +16,7 @@ from nerfstudio.viewer.utils import CameraState, get_camera
 from nerfstudio.viewer_legacy.server.viewer_utils import IOChangeException
 from torch import Tensor
 
-from adele_ns.host.frame import OUTPUTS, Frame
+from adele_ns.viewing.frame import OUTPUTS, Frame
 
 if TYPE_CHECKING:
     from adele_ns.host.viewer.viewer import AdeleViewer
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 SHRINKAGE = {"low_move": 3, "low_static": 3, "high": 1}
 VOLUMETRIC_SHRINKAGE = {"low_move": 8, "low_static": 4, "high": 1}
 VOLUMETRIC_RAYS = 8192
-"""In one errand, so that training goes on during a slow frame."""
+"""In one task, so that training goes on during a slow frame."""
 FAR = 1e3
 
 
 class Renderer(RenderStateMachine):
-    """Computes only the outputs on show, by errands, and is never interrupted in the middle of one.
+    """Computes only the outputs on show, by tasks, and is never interrupted in the middle of one.
 
-    Errands return pictures on the CPU, so that this thread stays off the GPU.
+    TaskQueue return pictures on the CPU, so that this thread stays off the GPU.
     """
 
     viewer: AdeleViewer
@@ -39,7 +39,7 @@ class Renderer(RenderStateMachine):
 
     def run(self) -> None:
         with suppress(CancelledError):
-            self.viewer.errands.call(partial(self.viewer.greet, self.client))
+            self.viewer.tasks.call(partial(self.viewer.greet, self.client))
             super().run()
 
     def _render_img(self, camera_state: CameraState) -> dict[str, Tensor]:
@@ -49,7 +49,7 @@ class Renderer(RenderStateMachine):
         longer_side = max(self.viewer.control_panel.max_res / shrinkage, 32)
         shares = min(1 / camera_state.aspect, 1), min(camera_state.aspect, 1)
         camera = get_camera(camera_state, *(math.ceil(longer_side * share) for share in shares))
-        frame, outputs = self.viewer.errands.call(partial(self._draw, camera, names - {"volumetric"}))
+        frame, outputs = self.viewer.tasks.call(partial(self._draw, camera, names - {"volumetric"}))
         if "volumetric" in names:
             outputs["volumetric"] = self._draw_volume(frame)
         if names != self._shown():
@@ -81,7 +81,7 @@ class Renderer(RenderStateMachine):
         for top in range(0, height, rows):
             if self.interrupt_render_flag:
                 raise IOChangeException
-            strips.append(self.viewer.errands.call(partial(_strip, frame, slice(top, top + rows))))
+            strips.append(self.viewer.tasks.call(partial(_strip, frame, slice(top, top + rows))))
         return torch.cat(strips)
 
     def _send_output_to_viewer(self, outputs: dict[str, Any], static_render: bool = True) -> None:

@@ -19,16 +19,16 @@ from viser import ClientHandle
 from adele_ns.data.dataset import pixel_batch
 from adele_ns.data.outputs import host_cameras
 from adele_ns.geometry.views import Views
-from adele_ns.host.console import say
-from adele_ns.host.frame import OUTPUTS
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.run import refined_views
-from adele_ns.host.snapshot import Snapshot
-from adele_ns.host.viewer.errands import Errands
 from adele_ns.host.viewer.export_button import ExportButton
 from adele_ns.host.viewer.overlays import Overlays, in_viewer_units
 from adele_ns.host.viewer.renderer import Renderer
 from adele_ns.host.viewer.server import guarded_server
+from adele_ns.host.viewer.task_queue import TaskQueue
+from adele_ns.utils.console import say
+from adele_ns.viewing.frame import OUTPUTS
+from adele_ns.viewing.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from adele_ns.host.trainer import AdeleTrainer
@@ -46,7 +46,7 @@ class AdeleViewer(Viewer):
     def __init__(
         self, config: ViewerConfig, log_filename: Path, datapath: Path, pipeline: AdelePipeline, **others: Any
     ) -> None:
-        self.errands, self.reconstruction = Errands(), pipeline.model.reconstruction
+        self.tasks, self.reconstruction = TaskQueue(), pipeline.model.reconstruction
         self.sending_seconds = 0.0
         self.camera_handles = {}
         self._snapshot: Snapshot | None = None
@@ -80,7 +80,7 @@ class AdeleViewer(Viewer):
         if resting or began >= self._next_turn:
             if self.render_statemachines and self.step != self.last_step and (resting or self._can_afford_refresh()):
                 self._refresh()
-            self.errands.run_one(patience=0.05 if resting else 0)
+            self.tasks.run_one(patience=0.05 if resting else 0)
             self._next_turn = 2 * time.monotonic() - began
 
     def serve_until_interrupted(self, steps_done: int) -> None:
@@ -93,7 +93,7 @@ class AdeleViewer(Viewer):
 
     def close(self) -> None:
         """A thread that is still inside PyTorch when Python exits would abort the process."""
-        self.errands.close()
+        self.tasks.close()
         for renderer in list(self.render_statemachines.values()):
             renderer.running = False
             renderer.join()
@@ -128,28 +128,28 @@ class AdeleViewer(Viewer):
 
     def _can_afford_refresh(self) -> bool:
         share = self.control_panel.train_util
-        cost = self.errands.seconds + self.sending_seconds - self._cost_at_refresh
+        cost = self.tasks.seconds + self.sending_seconds - self._cost_at_refresh
         return (time.monotonic() - self._refreshed_at) * (1 - share) > cost
 
     def _refresh(self) -> None:
         self._refreshed_at = time.monotonic()
-        self._cost_at_refresh = self.errands.seconds + self.sending_seconds
+        self._cost_at_refresh = self.tasks.seconds + self.sending_seconds
         self._snapshot = None
         self.overlays.draw(self.snapshot().mesh)
-        self.errands.seconds += time.monotonic() - self._refreshed_at
+        self.tasks.seconds += time.monotonic() - self._refreshed_at
         self.update_step(self.step)
         for renderer in list(self.render_statemachines.values()):
             renderer.action(RenderAction("step", self.get_camera_state(renderer.client)))
 
     def _redraw_overlays(self) -> None:
         with suppress(CancelledError):
-            self.errands.call(lambda: self.overlays.draw(self.snapshot().mesh))
+            self.tasks.call(lambda: self.overlays.draw(self.snapshot().mesh))
             self._trigger_rerender()
 
     def _save(self) -> None:
         saved = False
         while self.trainer and not saved:
-            saved = self.errands.call(self.trainer.save_if_at_rest)
+            saved = self.tasks.call(self.trainer.save_if_at_rest)
 
 
 class Thumbnails:

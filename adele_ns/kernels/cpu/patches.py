@@ -5,8 +5,9 @@ from numba import prange
 from numpy import float32 as f32
 from torch import Tensor
 
+from adele_ns.geometry.patches import NOISE
 from adele_ns.kernels.cpu.jit import Array, array, serial, threaded
-from adele_ns.kernels.patches import NOISE, Patches
+from adele_ns.kernels.patches import Patches
 
 B = 64
 # Rows of a block's scratch array, after the twelve of its warps.

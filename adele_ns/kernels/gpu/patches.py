@@ -4,8 +4,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from adele_ns.geometry.patches import NOISE
 from adele_ns.kernels.gpu.blocks import BLOCK, blocks
-from adele_ns.kernels.patches import NOISE, Patches
+from adele_ns.kernels.patches import Patches
 
 
 @triton.jit

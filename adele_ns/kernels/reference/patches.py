@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from adele_ns.kernels.patches import NOISE, Patches
+from adele_ns.geometry.patches import NOISE
+from adele_ns.kernels.patches import Patches
 
 
 def _scores(patches: Patches, planes: Tensor) -> Tensor:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import torch
 
-from adele_ns.data.scene import Scene
+from adele_ns.capture.scene import Scene
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
+from adele_ns.geometry.similarity import align
 from adele_ns.sources.agreement import agreeing_scale
-from adele_ns.sources.alignment import align
 from adele_ns.sources.targets import MOST_VIEWS_ON_A_CPU, Targets
 from adele_ns.sources.vggt.canvas import resampled
 from adele_ns.sources.vggt.chunks import canvases_for, predictions

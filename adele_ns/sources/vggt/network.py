@@ -12,7 +12,7 @@ from torch import Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
-from adele_ns.host.console import say
+from adele_ns.utils.console import say
 
 INSTALL = (
     "pip install huggingface_hub safetensors einops && "

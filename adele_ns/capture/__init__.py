@@ -1,0 +1,1 @@
+"""From files to views: layouts, photos, masks and lenses."""

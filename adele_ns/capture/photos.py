@@ -1,0 +1,155 @@
+"""Decoding photos, masks and depth maps at the size that training wants."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from adele_ns.capture.files import reading
+from adele_ns.capture.lens import Lens, Size, same_shape, undistortion_map
+from adele_ns.capture.shots import Shot
+from adele_ns.errors import AdeleError
+
+TO_DISPLAYED = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation."""
+UNDO = {6: 8, 8: 6}
+"""Every other orientation undoes itself."""
+MOST_THREADS = 8
+"""Each holds a photo at full size."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """What can be known of an image without decoding it."""
+
+    size: Size
+    orientation: int
+    has_alpha: bool
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with reading(path), Image.open(path) as image:
+            yield image
+    except (Image.DecompressionBombError, SyntaxError) as error:  # Pillow's word for a damaged PNG
+        raise AdeleError(f"Cannot read {path}: {error}") from error
+
+
+def in_threads(decode: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(decode, items))
+
+
+def _orientation(image: Image.Image) -> int:
+    # The PNG plugin's own getexif decodes the whole image. Pillow turns a TIFF upright by itself.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return orientation if orientation in TO_DISPLAYED and image.format != "TIFF" else 1
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        return Header(image.size, _orientation(image), image.has_transparency_data)
+
+
+def turned(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(TO_DISPLAYED[orientation]) if orientation > 1 else image
+
+
+def read_photo(shot: Shot, size: Size) -> tuple[Image.Image, Image.Image | None]:
+    """The photo as its camera describes it, RGB or RGBA, and its alpha channel if it has one."""
+    orientation = shot.orientation if shot.posed_as_displayed else 1
+    size = turned(size, orientation)
+    with _opened(shot.photo) as image:
+        drafted = image.draft("RGB", size)  # a JPEG decodes straight to a half, a quarter or an eighth
+        if image.mode.startswith("I"):
+            image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    colour = _upright(image.resize(size, Image.Resampling.LANCZOS, box=drafted[1] if drafted else None), orientation)
+    if image.mode == "RGB":
+        return colour, None
+    return colour, _upright(image.getchannel("A").resize(size, Image.Resampling.BILINEAR), orientation)
+
+
+def read_mask(path: Path, shot: Shot, size: Size) -> Image.Image:
+    """A mask file as a grey image that lines up with the photo: 255 is kept."""
+    with _opened(path) as image:
+        own, mask = _orientation(image), Image.fromarray(_coverage(image))
+    return _lined_up(mask, own, shot, path).resize(size, Image.Resampling.BILINEAR)
+
+
+def read_depth(path: Path, shot: Shot) -> Image.Image:
+    """A depth file as a float image that lines up with the photo, at its own size and in its own units."""
+    if path.suffix.lower() == ".npy":
+        with reading(path):
+            own, values = 1, np.load(path).squeeze().astype(np.float32)
+    else:
+        with _opened(path) as image:
+            if not image.mode.startswith(("I", "F")):
+                raise ValueError("it is an ordinary picture, not a depth map of 16 or 32 bits.")
+            own, values = _orientation(image), np.asarray(image, np.float32)
+    if values.ndim != 2:
+        raise AdeleError(f"{path} has the shape {values.shape}, but a depth map has one value for each pixel.")
+    return _lined_up(Image.fromarray(np.nan_to_num(values, posinf=0).clip(0)), own, shot, path)
+
+
+def _lined_up(image: Image.Image, own_orientation: int, shot: Shot, path: Path) -> Image.Image:
+    # It may have been made for the photo as it is displayed while the camera describes it as stored, or vice versa.
+    undone = UNDO.get(shot.orientation, shot.orientation)
+    for orientation in (own_orientation, shot.orientation) if shot.posed_as_displayed else (1, undone):
+        if same_shape(turned(image.size, orientation), shot.lens.size):
+            return _upright(image, orientation)
+    raise AdeleError(
+        f"{path} is {image.width}x{image.height}, which is not the shape of its photo, "
+        f"{shot.lens.size[0]}x{shot.lens.size[1]}."
+    )
+
+
+def _coverage(image: Image.Image) -> np.ndarray:
+    if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() < 128:
+        return alpha
+    if image.mode == "L" or image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+    else:
+        values = np.maximum.reduce([np.asarray(band) for band in image.convert("RGB").split()])
+    low, high = float(values.min()), float(values.max())
+    if high < 32 and image.mode != "F":  # labels, such as 0 and 1
+        return (values > 0).astype(np.uint8) * 255
+    if low > high / 2:  # nothing is dark
+        return np.full(values.shape, 255, np.uint8)
+    margin = (high - low) / 4 if image.format == "JPEG" else 0  # clips the ringing around edges
+    low, high = low + margin, high - margin
+    return ((values - np.float32(low)) * np.float32(255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
+
+
+def undistort(image: Image.Image, lens: Lens) -> np.ndarray:
+    """The picture that `lens.pinhole()` would have taken. Masks do not ring, and depths do not blend."""
+    if lens.is_pinhole:
+        return np.asarray(image)
+    method = {"L": cv2.INTER_LINEAR, "F": cv2.INTER_NEAREST}.get(image.mode, cv2.INTER_LANCZOS4)
+    source = np.asarray(image.convert("RGBa") if image.mode == "RGBA" else image)
+    result = cv2.remap(source, undistortion_map(lens)[0], None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    if image.mode == "RGBA":
+        return np.asarray(Image.frombytes("RGBa", image.size, result.tobytes()).convert("RGBA"))
+    return result

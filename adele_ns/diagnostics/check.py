@@ -1,0 +1,74 @@
+"""`adele check`: what training would make of a folder."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+import tyro
+
+from adele_ns.capture.files import Finder
+from adele_ns.capture.frame import points_in_input
+from adele_ns.capture.layouts import find_poses
+from adele_ns.capture.options import LoadingOptions, ParsingOptions, PoseOptions
+from adele_ns.capture.reading import read_capture
+from adele_ns.capture.scene import Scene
+from adele_ns.capture.shots import Capture
+from adele_ns.diagnostics.overlay import draw_region
+from adele_ns.errors import AdeleError
+from adele_ns.geometry.region import Region
+
+
+@dataclass
+class Check(PoseOptions, LoadingOptions, ParsingOptions):
+    """Says what is understood of a capture, and draws the region that would be reconstructed over a few photos."""
+
+    data: tyro.conf.Positional[Path] = field(kw_only=True)
+    """The capture's folder."""
+    output: Path | None = None
+    """Where to save the picture. By default, outputs/NAME/check.jpg."""
+
+    def main(self) -> None:
+        from adele_ns.priors.region import find_region  # imports the kernels, which `adele --help` can do without
+
+        scene = Scene(self._capture(), self, torch.cuda.is_available())
+        views, summary = scene.load_train_views()
+        print("\n".join(summary), flush=True)
+        try:
+            region = scene.region or find_region(views)
+        except AdeleError as error:
+            raise AdeleError(f"{scene.capture.listing.source}: {error}") from error
+        print(f"Region: {_described(region, scene.capture.model_to_input)}, {'as given' if scene.region else 'found'}")
+        output = self.output or self._default_output()
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            draw_region(views, region).save(output, quality=90)
+        except (OSError, ValueError) as error:
+            raise AdeleError(f"Cannot write {output}: {error}") from error
+        print(f"Picture: {output}")
+
+    def _capture(self) -> Capture:
+        if find_poses(self.data):
+            return read_capture(self.data, self)
+        from adele_ns.sources.sfm import solve_poses
+
+        with tempfile.TemporaryDirectory(prefix="adele-") as folder:
+            solved = Path(folder, "poses.json")
+            solve_poses(self.data, solved, self, self.masks, "cuda" if torch.cuda.is_available() else "cpu")
+            return read_capture(self.data, self, solved)
+
+    def _default_output(self) -> Path:
+        folder = Finder(self.data).root.resolve()
+        output = Path("outputs", folder.name, "check.jpg")
+        inside_the_capture = output.resolve().is_relative_to(folder)
+        return Path(tempfile.mkdtemp(prefix="adele-"), output.name) if inside_the_capture else output
+
+
+def _described(region: Region, model_to_input: np.ndarray) -> str:
+    """The region's bounds in the user's frame, as the region option takes them."""
+    corners = points_in_input(region.corners(), model_to_input)
+    decimals = max(0, 3 - int(np.floor(np.log10(np.ptp(corners, axis=0).max()))))
+    return "within " + " ".join(f"{value:.{decimals}f}" for value in (*corners.min(0), *corners.max(0)))

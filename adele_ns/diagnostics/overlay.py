@@ -1,0 +1,43 @@
+"""A picture of the region over a few photos."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import torch
+from PIL import Image, ImageDraw
+
+from adele_ns.capture.split import evenly_spaced
+from adele_ns.geometry.region import Region
+from adele_ns.geometry.views import Views
+
+COLUMNS, ROWS, TILE_SIDE = 3, 2, 560
+EDGES = [(a, b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+EMPTY_TINT, IGNORED_TINT, REGION_COLOUR = (40, 60, 160), (200, 30, 30), (0, 255, 80)
+
+
+def draw_region(views: Views, region: Region) -> Image.Image:
+    """The region's edges are green, empty space outside silhouettes is blue, and ignored pixels are red."""
+    tiles = [_tile(views, index, region) for index in evenly_spaced(len(views), COLUMNS * ROWS)]
+    width, height = max(tile.width for tile in tiles), max(tile.height for tile in tiles)
+    sheet = Image.new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height))
+    for place, tile in enumerate(tiles):
+        sheet.paste(tile, (place % COLUMNS * width, place // COLUMNS * height))
+    return sheet
+
+
+def _tile(views: Views, index: int, region: Region) -> Image.Image:
+    camera = views.cameras[index : index + 1]
+    width, height = camera.sizes[0].tolist()
+    colour, alpha = views.rgba[index, :height, :width].float().split([3, 1], -1)
+    colour = colour.lerp(torch.tensor(EMPTY_TINT).float(), 0.7 * (1 - alpha / 255))
+    colour = colour.lerp(torch.tensor(IGNORED_TINT).float(), 0.6 * ~views.usable[index, :height, :width, None])
+    zoom = TILE_SIDE / max(width, height)
+    tile = Image.fromarray(colour.byte().numpy()).resize((round(width * zoom), round(height * zoom)))
+    pen, corners = ImageDraw.Draw(tile), region.corners()
+    for a, b in EDGES:
+        # In short pieces, since an edge may pass behind the camera.
+        pixels, depths = camera.project(corners[a].lerp(corners[b], torch.linspace(0, 1, 64)[:, None]))
+        nearby = (depths > 0) & (pixels.abs().amax(-1) < 10 * max(width, height))
+        pen.line((pixels[nearby] * zoom).flatten().tolist(), REGION_COLOUR, width=2)
+    return tile

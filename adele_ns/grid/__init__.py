@@ -1,0 +1,1 @@
+"""The Delaunay grid: marching tetrahedra, insertion and pruning."""

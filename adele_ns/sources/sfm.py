@@ -1,0 +1,63 @@
+"""Poses for a folder that holds only photos."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from adele_ns.capture.files import Finder
+from adele_ns.capture.layouts import EXPECTED
+from adele_ns.capture.layouts.bare import bare_photos, solved_file
+from adele_ns.capture.lens import Lens
+from adele_ns.capture.options import PoseOptions
+from adele_ns.capture.photos import read_header, turned
+from adele_ns.capture.reading import FEWEST_PHOTOS, MOST_PHOTOS
+from adele_ns.capture.shots import Shot
+from adele_ns.errors import AdeleError
+from adele_ns.sources.colmap import colmap_poses
+from adele_ns.sources.vggt.registration import vggt_poses
+from adele_ns.utils.console import say
+from adele_ns.utils.files import write_whole
+
+ADVICE = (
+    "Take sharp photos of a still, textured scene, moving a little between them, so that each overlaps the next by "
+    "two thirds. An object on a turntable needs masks."
+)
+
+
+def solve_poses(data: Path, destination: Path, options: PoseOptions, masks: str, device: str) -> None:
+    """Writes what `read_solved` reads. `masks` is the user's choice of their meaning."""
+    shots = _unposed_shots(data, masks)
+    solver = {"colmap": "COLMAP", "vggt": "VGGT"}[options.poses]
+    say(f"{data} has no camera poses. Finding them for its {len(shots)} photos with {solver}.")
+    needed = max(FEWEST_PHOTOS, math.ceil(len(shots) / 2))
+    if options.poses == "vggt":
+        solution = vggt_poses(shots, options.vggt_weights, torch.device(device))
+    else:
+        solution = colmap_poses(shots, masks, needed)
+    registered = f"{len(solution.shots)} of {len(shots)} photos"
+    if len(solution.shots) < needed:
+        raise AdeleError(f"{solver} registered only {registered} in {data}, and {needed} are needed. {ADVICE}")
+    say(f"Registered: {registered}")
+    write_whole(destination, solved_file(solution, data, solver))
+
+
+def _unposed_shots(data: Path, masks: str) -> list[Shot]:
+    """The photos as they are displayed, each with a placeholder for its camera."""
+    photos = bare_photos(Finder(data))
+    if not FEWEST_PHOTOS <= len(photos) <= MOST_PHOTOS:
+        raise AdeleError(
+            f"Found no camera poses in {data} ({EXPECTED}), and finding them takes {FEWEST_PHOTOS} to {MOST_PHOTOS} "
+            f"photos, not {len(photos)}. Convert HEIC and raw photos to JPEG, and a video with ns-process-data."
+        )
+    shots = []
+    for photo, mask in photos.items():
+        header = read_header(photo)
+        width, height = size = turned(header.size, header.orientation)
+        lens = Lens(size, max(size), max(size), width / 2, height / 2)
+        mask = None if masks == "none" else mask
+        shots.append(Shot(photo, np.eye(4)[:3], lens, mask, header.has_alpha, header.orientation, True))
+    return shots

@@ -1,0 +1,119 @@
+"""The multi-view patch loss: a patch, carried by the mesh into other views that see it, should look the same there."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+from torch import Generator, Tensor
+
+from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
+from adele_ns.geometry.views import Views
+from adele_ns.kernels.patches import Patches, correlate
+from adele_ns.render.surface import Hits
+from adele_ns.training.samples import Raster, Samples
+
+SIDE = 7
+SIGMA = 2.5
+CANDIDATES = 14
+SOURCES = 3
+_LEAST_COSINE = 0.25
+_BLUR = 0.2  # the weight of each of a pixel's neighbours
+
+
+def _denoised(image: Tensor) -> Tensor:
+    """Slightly blurred: noise lowers correlations, and more so where interpolation happens not to average it."""
+    padded = torch.nn.functional.pad(image[None], (1, 1, 1, 1), mode="replicate")[0]
+    rows = torch.lerp(padded[1:-1], (padded[:-2] + padded[2:]) / 2, 2 * _BLUR)
+    return torch.lerp(rows[:, 1:-1], (rows[:, :-2] + rows[:, 2:]) / 2, 2 * _BLUR)
+
+
+class MultiViewNCC:
+    """Cuts patches around samples, and remembers each view's depth to tell which see them."""
+
+    def __init__(self, views: Views) -> None:
+        self.views, self.cameras = views, views.cameras
+        self.images = torch.stack([_denoised(grey(photo)).round().byte() for photo in views.rgba])
+        self.solid = views.usable & (views.rgba[..., 3] > 250) & (self.images < CLIPPED)
+        self.depths = torch.zeros_like(self.images, dtype=torch.float16)
+        self.neighbours = neighbours(views.cameras, torch.zeros_like(views.cameras.eyes[0]), CANDIDATES)
+        self.preference = torch.linspace(2, 0.5, self.neighbours.shape[1], device=self.images.device)[:, None]
+        self.transfers = transfers(views.cameras)
+        self.offsets = square_offsets(SIDE, self.images.device)
+        self.falloff = (-self.offsets.square().sum(1, keepdim=True) / (2 * SIGMA**2)).exp()
+
+    def remember(self, raster: Raster) -> None:
+        """Depths are kept relative to the region's centre, where half precision is finer than a pixel."""
+        centre_depths = raster.cameras.projections()[:, 2, 3, None, None]
+        self.depths[raster.chosen] = (raster.depths - centre_depths).clamp_(max=1e4).half()
+
+    def _sources(self, view: int, anchors: Tensor, normals: Tensor, count: int, generator: Generator) -> Tensor:
+        """[N, count] random neighbours of a view that see its anchors; -1 where there are too few."""
+        others = self.neighbours[view]
+        cameras, (_, height, width) = self.cameras[others], self.images.shape
+        matrices = cameras.projections()
+        x, y, depth = (matrices[..., :3] @ anchors.T + matrices[..., 3:]).unbind(1)
+        x, y = (x / depth).clamp(0, width - 1).int(), (y / depth).clamp(0, height - 1).int()
+        indices = (others[:, None] * height + y) * width + x
+        gap = depth - matrices[:, 2, 3:] - take(self.depths, indices)
+        facing = cameras.eyes @ normals.T - (anchors * normals).sum(1)
+        seen = (
+            (gap.abs() * cameras.intrinsics[:, :1] < 3 * depth)
+            & (facing > _LEAST_COSINE * depth)
+            & take(self.solid, indices)
+        )
+        chances = (
+            seen * (torch.rand(seen.shape, generator=generator, device=seen.device) + self.preference)
+        ).T.contiguous()
+        best = chances.topk(count, sorted=False)
+        return torch.where(best.values > 0, others[best.indices], -1)
+
+    def patches(self, raster: Raster, samples: Samples, generator: Generator, count: int = SOURCES) -> Patches:
+        """Around the samples, each with up to `count` sources."""
+        normals, count = raster.surface.mesh.normals(samples.faces), min(count, self.neighbours.shape[1])
+        sources = samples.views.new_empty(len(samples), count)
+        slots = torch.empty_like(samples.views)
+        for slot, view in enumerate(raster.chosen.tolist()):
+            rows = (samples.views == view).nonzero()[:, 0]
+            sources[rows] = self._sources(view, samples.anchors[rows], normals[rows], count, generator)
+            slots[rows] = slot
+        _, height, width = self.images.shape
+        x, y = samples.pixels.unbind(1)
+        whole = (
+            (x > SIDE / 2 - 0.1) & (x < width - SIDE / 2 + 0.1) & (y > SIDE / 2 - 0.1) & (y < height - SIDE / 2 + 0.1)
+        )
+        sources[~whole | ((normals * samples.directions).sum(1) > -_LEAST_COSINE)] = -1
+
+        indices = cut(self.images, samples.views, samples.pixels, self.offsets)
+        relief = (
+            take(raster.depths, indices + ((slots - samples.views) * (height * width)).int())
+            .reciprocal_()
+            .sub_(1 / samples.depths)
+        )
+        same_surface = relief.abs() < (1.5 * SIDE) / (samples.depths * self.cameras.intrinsics[samples.views, 0])
+        weights = self.falloff * (same_surface & take(self.solid, indices))
+        sources[weights.sum(0) < 0.5 * self.falloff.sum()] = -1
+        weights, template = weighted_template(take(self.images, indices).float(), weights)
+        return Patches(
+            self.images,
+            self.transfers,
+            self.offsets,
+            samples.views,
+            samples.pixels,
+            weights,
+            template,
+            relief.mul_(same_surface),
+            sources,
+        )
+
+    def correlations(self, patches: Patches, rows: slice, samples: Samples, hits: Hits) -> Tensor:
+        """[N, S] for some rows of the patches, whose samples now have these hits."""
+        eyes = self.cameras.eyes.index_select(0, samples.views)
+        ranges = (samples.anchors - eyes).norm(dim=-1)
+        inverse = ranges / (samples.depths * (ranges + hits.distances))
+        steps = self.cameras.unprojections()[..., :2].index_select(0, samples.views)
+        slopes = (steps * hits.normals[..., None]).sum(1) / (-ranges * hits.cosines.clamp(min=_LEAST_COSINE))[:, None]
+        slopes = slopes - slopes.detach()  # the patch's relief holds the slope already
+        columns = {name: getattr(patches, name)[:, rows] for name in ("weights", "template", "relief")}
+        part = replace(patches, views=samples.views, centres=samples.pixels, sources=patches.sources[rows], **columns)
+        return correlate(part, torch.cat([inverse[:, None], slopes], 1))

@@ -1,0 +1,101 @@
+"""Refining the poses: patches are carried by the mesh into other views, slid until they match, and bundle-adjusted."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+from torch import Generator, Tensor
+
+from adele_ns.geometry.bundle import Tracks, bundle_adjust
+from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.patches import square_offsets
+from adele_ns.kernels.patches import Patches, correlate
+from adele_ns.training.ncc import MultiViewNCC
+from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.training.samples import Raster
+
+REACH = 5
+"""Pixels that a patch may slide each way."""
+_SOURCES = 6
+_PATCHES = 12_000  # in all, but at least 100 a view
+_LEAST_SCORE = 0.8
+_LEAST_PEAK = 0.015  # what a match loses half a pixel away, in any direction; an edge loses nothing along itself
+_LEAST_MATCHES = 40  # for a view's errors to mean something
+_GAIN = 1.6  # by which some view's median error must fall, or the given poses stay
+_HARMLESS = 0.4  # a median error, in pixels, that highlights alone can cause
+
+
+def _pairs(patches: Patches) -> tuple[Tensor, Patches]:
+    """One patch for each patch and source, and the indices [M] of the patches that they repeat."""
+    rows, slots = (patches.sources >= 0).nonzero().unbind(1)
+    columns = {name: getattr(patches, name).index_select(1, rows) for name in ("weights", "template", "relief")}
+    sources = patches.sources[rows, slots, None]
+    return rows, replace(patches, views=patches.views[rows], centres=patches.centres[rows], sources=sources, **columns)
+
+
+def _slide(patches: Patches, inverse_depths: Tensor) -> tuple[Tensor, Tensor]:
+    """Where [M, 2] in its one source each patch matches best, and whether that is a clear peak [M]."""
+    planes, centres = torch.nn.functional.pad(inverse_depths[:, None], (0, 2)), patches.centres
+
+    def scores(shifts: Tensor) -> Tensor:
+        return torch.stack([correlate(replace(patches, centres=centres + shift), planes)[:, 0] for shift in shifts])
+
+    for side, step in (2 * REACH + 1, 1.0), (3, 0.5):
+        shifts = square_offsets(side, centres.device) * step
+        centres = centres + shifts[scores(shifts).argmax(0)]
+    # The top of the paraboloid through the scores around, [row, column, M].
+    around = scores(shifts).view(3, 3, -1)
+    across, down = around.mean(0), around.mean(1)
+    slope_u, slope_v = (across[2] - across[0]) / 2, (down[2] - down[0]) / 2
+    uu, vv = -across.diff(2, 0)[0], -down.diff(2, 0)[0]
+    uv = (around[0, 2] + around[2, 0] - around[0, 0] - around[2, 2]) / 4
+    top = torch.stack([vv * slope_u - uv * slope_v, uu * slope_v - uv * slope_u], 1) / (uu * vv - uv**2)[:, None]
+    flattest = (uu + vv) / 2 - torch.hypot((uu - vv) / 2, uv)
+    clear = (around[1, 1] > _LEAST_SCORE) & (flattest > 2 * _LEAST_PEAK) & (top.abs().amax(1) < 1)
+    lifted = torch.cat([centres + top * step, torch.ones_like(planes[:, :1]), planes[:, :1]], 1)
+    there = (patches.transfers[patches.views, patches.sources[:, 0]] * lifted[:, None]).sum(-1)
+    return there[:, :2] / there[:, 2:], clear
+
+
+def _track(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tracks:
+    """Points of the mesh that the raster's views see, and two or more others match."""
+    count = max(_PATCHES // len(raster.views), 100) * len(raster.chosen)
+    samples, _ = raster.interior(count, 1, generator)
+    rows, pairs = _pairs(ncc.patches(raster, samples, generator, _SOURCES))
+    pixels, clear = _slide(pairs, 1 / samples.depths[rows])
+    shared = torch.bincount(rows[clear], minlength=len(samples)) >= 2
+    clear &= shared[rows]
+    return Tracks(
+        raster.model.region.to_world(samples.anchors[shared]),
+        (shared.cumsum(0) - 1)[torch.cat([shared.nonzero()[:, 0], rows[clear]])],
+        torch.cat([samples.views[shared], pairs.sources[clear, 0]]),
+        torch.cat([samples.pixels[shared], pixels[clear]]),
+    )
+
+
+def _joined(parts: list[Tracks]) -> Tracks:
+    points, owners, views, pixels = zip(*(vars(part).values() for part in parts), strict=True)
+    firsts = [sum(map(len, points[:index])) for index in range(len(parts))]
+    owners = tuple(own + first for own, first in zip(owners, firsts, strict=True))
+    return Tracks(*map(torch.cat, (points, owners, views, pixels)))
+
+
+def _median_errors(errors: Tensor, views: Tensor) -> Tensor:
+    """Of each view that has enough matches."""
+    groups = errors[views.argsort()].split(torch.bincount(views).tolist())
+    return errors.new_tensor([float(group.median()) for group in groups if len(group) >= _LEAST_MATCHES])
+
+
+@torch.no_grad()
+def pose_adjustments(model: Reconstruction, given: Pinholes, ncc: MultiViewNCC, generator: Generator) -> Tensor:
+    """[V, 6] for the given cameras in the world's frame: all zero, unless the photos clearly fit better with them."""
+    rasters = Raster.of_every_view(model, ncc.views)
+    tracks = _joined([_track(raster, ncc, generator) for raster in rasters])
+    nothing = torch.zeros_like(model.poses.pose_adjustment)
+    if len(tracks.points) < _LEAST_MATCHES:
+        return nothing
+    adjustments, errors = bundle_adjust(given, tracks, model.pixel_width)
+    _, given_errors = bundle_adjust(given, tracks, model.pixel_width, hold=True)
+    before, after = (_median_errors(each, tracks.views.cpu()) for each in (given_errors, errors))
+    return adjustments.to(nothing) if (before > (_GAIN * after).clamp(min=_HARMLESS)).any() else nothing

@@ -1,0 +1,1 @@
+"""Pictures of the mesh through nerfstudio's cameras."""
