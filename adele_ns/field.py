@@ -2,42 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 import torch
 from nerfstudio.cameras.rays import RaySamples
 from nerfstudio.field_components.field_heads import FieldHeadNames
-from nerfstudio.fields.base_field import Field
+from nerfstudio.fields.base_field import Field, FieldConfig
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.geometry.region import Region
+from adele_ns.networks.field import SurfaceField
+from adele_ns.settings import FieldSettings
 
 
-class AdeleField(Field):
-    """Answers in the model frame and its units, where the core's field works in the region's own frame."""
+@dataclass
+class AdeleFieldConfig(FieldConfig):
+    """The field's class. Its sizes are in settings.networks."""
 
-    def __init__(self, reconstruction: Reconstruction) -> None:
-        super().__init__()
-        self.reconstruction = reconstruction
+    _target: type = field(default_factory=lambda: AdeleField)
+
+
+class AdeleField(SurfaceField, Field):
+    """The field that both renderers train, through `SurfaceField`'s methods, in the region's local frame.
+
+    nerfstudio's own methods, below, answer in the model frame and its units.
+    """
+
+    def __init__(self, config: AdeleFieldConfig, settings: FieldSettings, region: Callable[[], Region]) -> None:
+        super().__init__(settings)
+        self.config, self.region = config, region
 
     def get_density(self, ray_samples: RaySamples) -> tuple[Tensor, Tensor]:
         """The density that gives NeuS's opacity to a ray that meets the surface head on, and the features."""
-        field, region = self.reconstruction.field, self.reconstruction.region
-        points = self._local_points(ray_samples)
-        density = field.sharpness * torch.sigmoid(-field.sharpness * field.distance(points)) / region.scale
+        region, points = self.region(), self._local_points(ray_samples)
+        density = self.sharpness * torch.sigmoid(-self.sharpness * self.distance(points)) / region.scale
         density = density * (points.abs() <= region.extent).all(-1)
-        return density.view(*ray_samples.shape, 1), field.features(points).view(*ray_samples.shape, -1)
+        return density.view(*ray_samples.shape, 1), self.features(points).view(*ray_samples.shape, -1)
 
     def get_outputs(
         self, ray_samples: RaySamples, density_embedding: Tensor | None = None
     ) -> dict[FieldHeadNames, Tensor]:
-        field, region = self.reconstruction.field, self.reconstruction.region
-        points = self._local_points(ray_samples)
-        features = field.features(points) if density_embedding is None else density_embedding.flatten(0, -2)
-        distances, gradients = field.distance_and_gradient(points)
+        region, points = self.region(), self._local_points(ray_samples)
+        features = self.features(points) if density_embedding is None else density_embedding.flatten(0, -2)
+        distances, gradients = self.distance_and_gradient(points)
         normals = normalize(gradients, dim=-1)
         directions = ray_samples.frustums.directions.reshape(-1, 3) @ region.axes
         outputs = {
-            FieldHeadNames.RGB: field.colour(features, directions, normals),
+            FieldHeadNames.RGB: self.colour(features, directions, normals),
             FieldHeadNames.SDF: distances * region.scale,
             FieldHeadNames.NORMALS: normals @ region.axes.T,
         }
@@ -48,4 +61,4 @@ class AdeleField(Field):
         return super().forward(ray_samples)
 
     def _local_points(self, ray_samples: RaySamples) -> Tensor:
-        return self.reconstruction.region.to_local(ray_samples.frustums.get_positions().reshape(-1, 3))
+        return self.region().to_local(ray_samples.frustums.get_positions().reshape(-1, 3))

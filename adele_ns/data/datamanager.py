@@ -1,8 +1,8 @@
-"""The DataManager: whole views for training, and rays and images for nerfstudio's stock commands."""
+"""The DataManager: batches of views for training, and rays and images for nerfstudio's stock commands."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +27,9 @@ from adele_ns.data.outputs import host_cameras
 from adele_ns.data.stock import read_with_stock_parser
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
-from adele_ns.geometry.views import Views
+from adele_ns.geometry.pose_adjustment import Poses
+from adele_ns.geometry.views import ViewBatch, Views
+from adele_ns.training.view_sampler import ViewSampler
 from adele_ns.utils.files import write_whole
 
 POSES_FILE = "poses.json"
@@ -87,19 +89,21 @@ class AdeleDataManager(VanillaDataManager):
 
     config: AdeleDataManagerConfig  # type: ignore[assignment]
     train_pixel_sampler: PixelSampler
+    sampler: ViewSampler
+    """Deals out `train_views()`. The trainer sets it before the first step."""
 
     def __init__(
         self,
         config: AdeleDataManagerConfig,
         device: torch.device | str = "cpu",
         test_mode: Literal["test", "val", "inference"] = "val",
-        world_size: int = 1,
-        local_rank: int = 0,
+        reads_files: bool = True,
         **kwargs: Any,
     ) -> None:
         DataManager.__init__(self)
         self.config, self.device, self.test_mode = config, device, test_mode
-        self.world_size, self.local_rank = world_size, local_rank
+        if not reads_files:  # a rank that is sent its views
+            return
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
         parser = config.dataparser
         if not isinstance(parser, AdeleDataParserConfig):
@@ -151,8 +155,27 @@ class AdeleDataManager(VanillaDataManager):
         """The held-out views or, if there are none, the training views. On the CPU."""
         return self.scene.eval.views() if self.has_held_out_views else self.train_views()
 
-    def next_train(self, step: int) -> tuple[RayBundle, dict]:
-        return self._random_rays(self.train_views())
+    def refined_views(self, poses: Poses) -> Views:
+        """The training views on the CPU, with the poses that training found."""
+        return replace(self.train_views(), cameras=poses.refined(self.train_views().cameras))
+
+    def require_same_poses(self, model_to_input: torch.Tensor) -> None:
+        """The model frame follows from the poses, so other poses would put the photos beside a reconstruction."""
+        now = self.model_to_input
+        if not torch.allclose(now, model_to_input, rtol=1e-5, atol=1e-5 * float(now[:3, :3].norm())):
+            raise AdeleError(f"The poses in {self.config.data} are not the ones that this run was trained on.")
+
+    def require_same_photos(self, photos: torch.Tensor) -> None:
+        """Poses and exposures are stored by view, and a changed mask can change which photos are skipped."""
+        if not torch.equal(self.train_indices(), photos):
+            raise AdeleError(f"The usable photos in {self.config.data} are not the ones that this run was trained on.")
+
+    def next_train(self, step: int) -> tuple[ViewBatch | RayBundle, dict]:  # type: ignore[override]
+        """The views to train on. The stock exporters call it in evaluation mode, and get rays."""
+        if not self.training:
+            return self._random_rays(self.train_views())
+        views = self.sampler.batch(step)
+        return views, {"image_idx": views.indices}
 
     def next_eval(self, step: int) -> tuple[RayBundle, dict]:
         return self._random_rays(self.eval_views())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from adele_ns.evaluation.surface import vertex_colours
-from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.cameras import Pinholes, averaged
 from adele_ns.geometry.tracer import Tracer, interpolate
 from adele_ns.geometry.views import Views
 from adele_ns.training.reconstruction import Reconstruction
@@ -45,8 +44,8 @@ def rendering_scores(
 
 def _render_diffuse(reconstruction: Reconstruction, camera: Pinholes, tracer: Tracer, colours: np.ndarray) -> Tensor:
     """[H, W, 3] the vertex colours, unlit, over the model's background."""
-    rays = replace(camera, intrinsics=camera.intrinsics * SAMPLES, sizes=camera.sizes * SAMPLES).rays()
+    rays = camera.enlarged(SAMPLES).rays()
     samples = reconstruction.background(camera.eyes, normalize(rays, dim=-1).flatten(0, 1)).view_as(rays)
     hit, faces, weights = tracer.cast(camera.eyes.numpy(), rays.numpy())
     samples.numpy()[hit] = interpolate(colours, tracer.mesh.faces[faces], weights)
-    return samples.view(len(rays) // SAMPLES, SAMPLES, -1, SAMPLES, 3).mean((1, 3))
+    return averaged(samples, SAMPLES)

@@ -8,6 +8,11 @@ import torch
 from torch import Tensor
 
 
+def averaged(image: Tensor, samples: int) -> Tensor:
+    """[H, W, C] from [H * samples, W * samples, C]."""
+    return image.unflatten(1, (-1, samples)).unflatten(0, (-1, samples)).mean((1, 3))
+
+
 @dataclass(frozen=True)
 class Pinholes:
     """V cameras with x right, y down and z forward. The top left pixel's centre is at (0.5, 0.5)."""
@@ -33,6 +38,10 @@ class Pinholes:
     def shrunk(self, factor: int) -> Pinholes:
         """The cameras of images in which each block of factor x factor pixels became one."""
         return Pinholes(self.intrinsics / factor, self.rotations, self.eyes, self.sizes // factor)
+
+    def enlarged(self, samples: int) -> Pinholes:
+        """The cameras that take samples x samples rays through each pixel. `averaged` joins what they see."""
+        return Pinholes(self.intrinsics * samples, self.rotations, self.eyes, self.sizes * samples)
 
     def unprojections(self) -> Tensor:
         """[V, 3, 3] maps from (u, v, 1) to the world direction that advances depth by one."""

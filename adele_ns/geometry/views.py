@@ -35,3 +35,35 @@ class Views:
             usable=self.usable.to(device),
             points=points,
         )
+
+
+@dataclass(frozen=True)
+class ViewBatch:
+    """B training views, or crops of them, from which several steps draw their pixels."""
+
+    serial: int
+    """Its place among the run's batches. The mesh is rasterised anew when this changes."""
+    indices: Tensor
+    """[B] among the training views."""
+    rgba: Tensor
+    """[B, H, W, 4] as in `Views`."""
+    usable: Tensor
+    """[B, H, W]."""
+    corners: Tensor
+    """[B, 2] the column and row of its view at which each picture starts."""
+
+    @staticmethod
+    def of(views: Views, indices: Tensor, serial: int = 0) -> ViewBatch:
+        rgba, usable = (part.index_select(0, indices) for part in (views.rgba, views.usable))
+        return ViewBatch(serial, indices, rgba, usable, indices.new_zeros(len(indices), 2))
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> ViewBatch:
+        rgba, usable = (part[:, top : top + height, left : left + width].clone() for part in (self.rgba, self.usable))
+        return replace(self, rgba=rgba, usable=usable, corners=self.corners + self.corners.new_tensor([left, top]))
+
+    def pixels(self, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """At flat indices [N]: the pictures [N], the pixel centres [N, 2] in their whole views, and RGBA in 0..1."""
+        _, height, width = self.usable.shape
+        slots, within = places // (height * width), places % (height * width)
+        centres = torch.stack([within % width, within // width], 1) + self.corners.index_select(0, slots) + 0.5
+        return slots, centres, self.rgba.reshape(-1, 4).index_select(0, places) / 255

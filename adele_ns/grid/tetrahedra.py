@@ -36,7 +36,10 @@ def zero_crossings(points: Tensor, values: Tensor, edges: Tensor) -> Tensor:
 
 
 def marching_tetrahedra(points: Tensor, values: Tensor, tets: Tensor) -> Surface:
-    """The zero set of the values' linear interpolation. Zero counts as outside."""
+    """The zero set of the values' linear interpolation, as in DMTet (Shen et al. 2021). Zero counts as outside.
+
+    An edge from a to b whose values differ in sign gets the vertex a + (b - a) f(a) / (f(a) - f(b)).
+    """
     edges, faces, owners = march(values < 0, tets)
     return Surface(Mesh(zero_crossings(points, values, edges), faces), edges, owners)
 

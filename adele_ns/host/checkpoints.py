@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from adele_ns.errors import AdeleError
+from adele_ns.model import AdeleModel
 from adele_ns.utils.console import say
 from adele_ns.utils.files import write_whole
+from adele_ns.utils.nested import moved
 
 FORMAT = "adele"
-VERSION = 1
+VERSION = 2
 
 
 class Checkpoint(TypedDict):
@@ -27,6 +29,8 @@ class Checkpoint(TypedDict):
     """The last step that was taken, counted from 0."""
     reconstruction: dict[str, Tensor]
     optimisation: dict[str, Any]
+    added: dict[str, dict[str, Any]]
+    """The state that another method has added: to the `model`, the `datamanager` and the `optimizers`."""
     model_to_input: Tensor
     """[4, 4] from the model frame to the frame of the user's poses."""
     photos: Tensor
@@ -48,7 +52,7 @@ def list_checkpoints(folder: Path) -> list[Path]:
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> Path:
-    checkpoint = _on_cpu(checkpoint)
+    checkpoint = moved(checkpoint, "cpu")
     if not _is_finite(checkpoint):
         raise AdeleError(f"Training produced non-finite values by step {checkpoint['step']}, so they were not saved.")
     # nerfstudio's loader takes "step" and hands "pipeline" to the pipeline.
@@ -78,9 +82,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 
 def recognise(contents: Any, name: str) -> Checkpoint:
-    """Refuse a foreign or newer format before any of it is used."""
+    """Refuse a foreign or newer format before any of it is used, and bring an older one up to date."""
     if not isinstance(contents, dict) or contents.get("format") != FORMAT:
         raise AdeleError(f"{name} is not an ADELE checkpoint.")
+    if contents.get("version") == 1:
+        contents["optimisation"]["densification"] = contents["optimisation"].pop("upkeep")
+        contents |= {"version": 2, "added": {"model": {}, "datamanager": {}, "optimizers": {}}}
     if contents.get("version") != VERSION:
         raise AdeleError(
             f"{name} has format version {contents.get('version')}, but this ADELE reads version {VERSION}. Upgrade it."
@@ -98,21 +105,17 @@ def load_newest(folder: Path) -> tuple[Path, Checkpoint]:
     raise AdeleError(f"There is no intact checkpoint in {folder}.")
 
 
-def restore(reconstruction: nn.Module, checkpoint: Checkpoint) -> None:
+def restore(model: AdeleModel, checkpoint: Checkpoint) -> None:
     try:
-        reconstruction.load_state_dict(checkpoint["reconstruction"])
+        model.reconstruction.load_state_dict(checkpoint["reconstruction"])
+        if differing := model.added_state().keys() ^ checkpoint["added"]["model"].keys():
+            raise KeyError(f"Only one of them has {min(differing)}.")
+        model.load_state_dict(checkpoint["added"]["model"], strict=False)
     except torch.cuda.OutOfMemoryError:
         raise
     except (RuntimeError, KeyError) as error:
         raise AdeleError(f"The checkpoint does not fit the settings in config.yml. {error}") from error
-
-
-def _on_cpu(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _on_cpu(part) for name, part in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_on_cpu, value))
-    return value.cpu() if isinstance(value, Tensor) else value
+    model.camera_optimizer.photos = checkpoint["photos"]
 
 
 def _is_finite(value: Any) -> bool:

@@ -1,26 +1,30 @@
 """Reading config.yml without running anything that it names.
 
 nerfstudio's own loader imports and calls whatever the file says. This one builds only paths, tuples and config
-dataclasses that are imported already. Classes and functions named as values, such as `_target`, keep their defaults.
+dataclasses, and imports only the plugins that are registered with nerfstudio. A `_target` counts if it is a subclass
+of its config's default.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 import yaml
 from nerfstudio.configs.base_config import PrintableConfig
+from nerfstudio.plugins.registry import discover_methods
+from torch.optim import Optimizer
 
 from adele_ns.errors import AdeleError
-from adele_ns.host.config import AdeleTrainerConfig
+from adele_ns.host.options import TrainerOptions
 
 TAG = "tag:yaml.org,2002:python/"
-USE_DEFAULT = object()
-SETTINGS_MODULES = ("adele_ns.settings", "adele_ns.data.", "adele_ns.kernels.choice")
+ADELE_CONFIG = re.compile(rb"!!python/object:adele_ns\.(host|settings)\.")
+SETTINGS_MODULES = ("adele_ns.settings", "adele_ns.kernels.choice")
 UNPICKLING_MODULES = ("nerfstudio.data.dataparsers.minimal_dataparser",)
 
 
@@ -28,20 +32,36 @@ class ConfigLoader(yaml.SafeLoader):
     """YAML's plain types, and the constructors below."""
 
 
-def _build_config(loader: ConfigLoader, path: str, node: Any) -> Any:
+class _Name(str):
+    """The path of a class or function that the file gives as a value."""
+
+
+def _imported(path: str) -> Any:
     module, _, name = path.rpartition(".")
-    kind = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    if module not in sys.modules:
+        discover_methods()
+    if module not in sys.modules:
+        raise ValueError(f"it names {path}, which belongs to no installed nerfstudio method")
+    return vars(sys.modules[module]).get(name)
+
+
+def _build_config(loader: ConfigLoader, path: str, node: Any) -> Any:
+    kind = _imported(path)
     known = (
         isinstance(kind, type)
         and dataclasses.is_dataclass(kind)
-        and (issubclass(kind, PrintableConfig) or kind.__module__.startswith(SETTINGS_MODULES))
+        and any(base is PrintableConfig or base.__module__.startswith(SETTINGS_MODULES) for base in kind.__mro__)
         and kind.__module__ not in UNPICKLING_MODULES
     )
-    if kind is None or not known:
+    if not known:
         raise ValueError(f"{path} is not a config that ADELE opens")
     stored = loader.construct_mapping(node, deep=True)
-    stored.pop("_target", None)
-    return kind(**{str(key): value for key, value in stored.items() if value is not USE_DEFAULT})
+    name = stored.pop("_target", None)
+    config = kind(**{str(key): value for key, value in stored.items() if not isinstance(value, _Name)})
+    target = _imported(name) if isinstance(name, _Name) else None
+    if isinstance(target, type) and issubclass(target, (getattr(config, "_target", ()), Optimizer)):
+        config._target = target
+    return config
 
 
 def _build_value(loader: ConfigLoader, path: str, node: Any) -> Any:
@@ -61,18 +81,16 @@ def _build_tuple(loader: ConfigLoader, node: Any) -> tuple:
 
 ConfigLoader.add_multi_constructor(TAG + "object:", _build_config)
 ConfigLoader.add_multi_constructor(TAG + "object/apply:", _build_value)
-ConfigLoader.add_multi_constructor(TAG + "name:", lambda *_: USE_DEFAULT)
+ConfigLoader.add_multi_constructor(TAG + "name:", lambda _, path, __: _Name(path))
 ConfigLoader.add_constructor(TAG + "tuple", _build_tuple)
 
 
 def is_adele_config(path: Path) -> bool:
-    """Whether a config.yml names our trainer, judging by its text alone."""
-    return path.is_file() and f"{AdeleTrainerConfig.__module__}.{AdeleTrainerConfig.__name__}".encode() in (
-        path.read_bytes()
-    )
+    """Whether a config.yml is for our trainer, judging by its text alone."""
+    return path.is_file() and bool(ADELE_CONFIG.search(path.read_bytes()))
 
 
-def read_config(path: Path) -> AdeleTrainerConfig:
+def read_config(path: Path) -> TrainerOptions:
     """The config of the run that `path` now lies in, wherever that run was made."""
     if not path.is_file():
         raise AdeleError(f"{path} is not a file. Give the path of a run's config.yml.")
@@ -80,15 +98,15 @@ def read_config(path: Path) -> AdeleTrainerConfig:
         raise AdeleError(f"{path} is not the config of an ADELE run.")
     try:
         config = yaml.load(path.read_bytes(), ConfigLoader)
-        if not isinstance(config, AdeleTrainerConfig):
+        if not isinstance(config, TrainerOptions):
             raise ValueError("it holds no trainer config")
     except (yaml.YAMLError, ValueError, TypeError) as error:
-        raise AdeleError(f"Cannot read {path}, which is damaged or from another version of ADELE: {error}") from error
+        raise AdeleError(f"Cannot read {path}, which is damaged, or from another version or plugin: {error}") from error
     _relocate(config, path.parent.resolve())
     return config
 
 
-def _relocate(config: AdeleTrainerConfig, folder: Path) -> None:
+def _relocate(config: TrainerOptions, folder: Path) -> None:
     """Point the config at the run's present folder, and at photos that were moved along with the run."""
     data = config.pipeline.datamanager.data
     if data and config.run_dir and not data.exists():

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 import torch
 from nerfstudio.utils import writer
 from torch import Tensor
 
-from adele_ns.host.config import AdeleTrainerConfig
+from adele_ns.host.options import TrainerOptions
 from adele_ns.host.pipeline import AdelePipeline
 
 PICTURES_PER_RUN = 5
@@ -18,10 +18,8 @@ PICTURES_PER_RUN = 5
 class EventLogger:
     """Reads from the device only on the steps that it records."""
 
-    def __init__(
-        self, config: AdeleTrainerConfig, pipeline: AdelePipeline, statistics: Callable[[], dict[str, float]]
-    ) -> None:
-        self.config, self.pipeline, self.statistics = config, pipeline, statistics
+    def __init__(self, config: TrainerOptions, pipeline: AdelePipeline) -> None:
+        self.config, self.pipeline = config, pipeline
         writer.setup_event_writer(
             config.is_wandb_enabled(),
             config.is_tensorboard_enabled(),
@@ -32,7 +30,7 @@ class EventLogger:
         )
         writer.put_config("config", asdict(config), step=0)
 
-    def record(self, step: int, losses: dict[str, Tensor]) -> None:
+    def record(self, step: int, losses: dict[str, Tensor], metrics: dict[str, Any]) -> None:
         if not writer.EVENT_WRITERS:
             return
         config = self.config
@@ -40,7 +38,7 @@ class EventLogger:
             values = torch.stack(list(losses.values())).tolist()
             writer.put_scalar("Train Loss", sum(values), step)
             writer.put_dict("Train Loss Dict", dict(zip(losses, values, strict=True)), step)
-            writer.put_dict("Train Metrics Dict", self.statistics(), step)
+            writer.put_dict("Train Metrics Dict", metrics, step)
             if self.pipeline.device.type == "cuda":
                 writer.put_scalar("GPU Memory (MB)", torch.cuda.max_memory_allocated() / 2**20, step)
         if config.is_due(step, config.steps_per_eval_image, PICTURES_PER_RUN):

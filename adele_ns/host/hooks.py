@@ -15,11 +15,13 @@ from typing import Annotated, Any, Union
 
 import tyro
 
-from adele_ns.host.config import AdeleTrainerConfig
 from adele_ns.host.config_file import is_adele_config
+from adele_ns.host.options import TrainerOptions
+from adele_ns.host.plan import config_to_continue
+from adele_ns.host.viewer.export_button import EXPORT
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures
 
-TRAIN, EXPORT = "nerfstudio.scripts.train", "nerfstudio.scripts.exporter"
+TRAIN = "nerfstudio.scripts.train"
 SCRIPTS = (
     TRAIN,
     EXPORT,
@@ -50,7 +52,7 @@ class TyroProxy:
         else:
             command = parse(commands, **options)
         ours = command.load_config is not None and is_adele_config(command.load_config)
-        if self._name == TRAIN and (ours or isinstance(command, AdeleTrainerConfig)):
+        if self._name == TRAIN and (ours or isinstance(command, TrainerOptions)):
             return self._training_config(command)
         if not ours:
             return command
@@ -58,11 +60,9 @@ class TyroProxy:
 
         return StockCommand(self._script, command)
 
-    def _training_config(self, command: Any) -> AdeleTrainerConfig:
-        from adele_ns.host.plan import config_to_continue
-
+    def _training_config(self, command: Any) -> TrainerOptions:
         with reported_failures(MEMORY_ADVICE):
-            if isinstance(command, AdeleTrainerConfig) and command.machine.machine_rank:
+            if isinstance(command, TrainerOptions) and command.machine.machine_rank:
                 from adele_ns.host.ranks.follower import follow_with_machine
 
                 raise SystemExit(follow_with_machine(command.machine))
@@ -76,7 +76,7 @@ class TyroProxy:
 
 def _launch(stock: Callable[..., None], main_func: Callable[..., None], config: Any, **options: Any) -> None:
     """Our trainer runs in this process, and starts the other ranks itself."""
-    if isinstance(config, AdeleTrainerConfig):
+    if isinstance(config, TrainerOptions):
         main_func(0, config.machine.num_devices * config.machine.num_machines, config)
     else:
         stock(main_func, config=config, **options)

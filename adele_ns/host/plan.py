@@ -10,16 +10,17 @@ import yaml
 
 from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import Checkpoint, checkpoint_path, list_checkpoints, load_checkpoint, load_newest
-from adele_ns.host.config import AdeleTrainerConfig, CameraOptimiserConfig
 from adele_ns.host.config_file import read_config
+from adele_ns.host.options import TrainerOptions
 from adele_ns.settings import PRESETS
 from adele_ns.sizing import fitted
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, was_typed
 from adele_ns.utils.devices import least_gpu_bytes
 from adele_ns.utils.files import write_whole
+from adele_ns.viewing.camera_optimizer import CameraOptimiserConfig
 
 
-def save_plan(config: AdeleTrainerConfig) -> None:
+def save_plan(config: TrainerOptions) -> None:
     """Write config.yml with absolute paths and real sizes. A folder that holds another run is never taken over."""
     with reported_failures(MEMORY_ADVICE):
         config.check()
@@ -39,14 +40,14 @@ def save_plan(config: AdeleTrainerConfig) -> None:
         write_whole(folder / "config.yml", yaml.dump(config).encode())
 
 
-def config_to_continue(command: Any) -> AdeleTrainerConfig:
+def config_to_continue(command: Any) -> TrainerOptions:
     """What --load-config means: the run beside the file if there is one, else a new run with the file's options.
 
     Where it trains, and on which back ends, is for the present command to say.
     """
     config = read_config(command.load_config)
     if not list_checkpoints(config.get_checkpoint_dir()):
-        config.run_dir, config.timestamp = None, AdeleTrainerConfig.timestamp
+        config.run_dir, config.timestamp = None, TrainerOptions.timestamp
         config.pipeline.datamanager.run_dir = None  # or other photos would inherit the poses found for these
     config.backends = getattr(command, "backends", None) or type(config.backends)()
     for name in ("device_type", "num_devices", "num_machines", "dist_url"):
@@ -55,7 +56,7 @@ def config_to_continue(command: Any) -> AdeleTrainerConfig:
     return config
 
 
-def starting_checkpoint(config: AdeleTrainerConfig) -> tuple[Path, Checkpoint] | None:
+def starting_checkpoint(config: TrainerOptions) -> tuple[Path, Checkpoint] | None:
     """The run's own newest checkpoint, else the one that the options name, else None."""
     if list_checkpoints(config.get_checkpoint_dir()):
         return load_newest(config.get_checkpoint_dir())
@@ -64,7 +65,7 @@ def starting_checkpoint(config: AdeleTrainerConfig) -> tuple[Path, Checkpoint] |
     return load_newest(config.load_dir) if config.load_dir else None
 
 
-def _settle_refinement(config: AdeleTrainerConfig) -> None:
+def _settle_refinement(config: TrainerOptions) -> None:
     """The camera optimiser's mode and the core's setting are one switch: the one that left the preset decides."""
     model, preset = config.pipeline.model, PRESETS[config.preset].settings
     if model.camera_optimizer != CameraOptimiserConfig.switched(preset.refine_poses):
@@ -72,7 +73,7 @@ def _settle_refinement(config: AdeleTrainerConfig) -> None:
     model.camera_optimizer = CameraOptimiserConfig.switched(model.settings.refine_poses)
 
 
-def _find_data(config: AdeleTrainerConfig) -> None:
+def _find_data(config: TrainerOptions) -> None:
     manager = config.pipeline.datamanager
     data = manager.data or manager.dataparser.data
     if data == Path() and not manager.data:
@@ -82,7 +83,7 @@ def _find_data(config: AdeleTrainerConfig) -> None:
     config.data = manager.data = data.absolute()
 
 
-def _new_folder(config: AdeleTrainerConfig) -> Path:
+def _new_folder(config: TrainerOptions) -> Path:
     folder = config.get_base_dir().resolve()
     if list_checkpoints(config.get_checkpoint_dir()):
         raise AdeleError(
@@ -92,7 +93,7 @@ def _new_folder(config: AdeleTrainerConfig) -> Path:
     return folder
 
 
-def _adopt_earlier_plan(config: AdeleTrainerConfig) -> None:
+def _adopt_earlier_plan(config: TrainerOptions) -> None:
     """With --load-dir or --load-checkpoint, take over that run's length and settings: its schedule is under way."""
     if config.load_dir and config.load_step is not None:
         config.load_checkpoint = checkpoint_path(config.load_dir, config.load_step)
@@ -115,7 +116,7 @@ def _adopt_earlier_plan(config: AdeleTrainerConfig) -> None:
     earlier.pipeline.datamanager.data = config.pipeline.datamanager.data or earlier.pipeline.datamanager.data
     config.method_name, config.preset = earlier.method_name, earlier.preset
     config.max_num_iterations, config.machine.seed = earlier.max_num_iterations, earlier.machine.seed
-    config.pipeline = earlier.pipeline
+    config.pipeline, config.optimizers, config._target = earlier.pipeline, earlier.optimizers, earlier._target
 
 
 def _agrees(asked: Any, preset: Any, earlier: Any) -> bool:

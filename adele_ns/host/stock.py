@@ -12,10 +12,11 @@ import torch
 
 from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import load_newest
-from adele_ns.host.config import LOOPBACK, AdeleTrainerConfig
 from adele_ns.host.config_file import read_config
+from adele_ns.host.options import LOOPBACK, TrainerOptions
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.run import require_photos
+from adele_ns.host.viewer.viewer import AdeleViewer
 from adele_ns.utils.console import reported_failures, was_typed
 from adele_ns.utils.devices import choose_device
 
@@ -37,8 +38,6 @@ class StockCommand:
                 self.command.main()
 
     def _use_our_viewer(self) -> None:
-        from adele_ns.host.viewer.viewer import AdeleViewer
-
         vars(self.script)["ViewerState"] = AdeleViewer
         if not was_typed("--viewer.websocket-host"):
             self.command.viewer.websocket_host = LOOPBACK
@@ -49,7 +48,7 @@ class StockCommand:
         eval_num_rays_per_chunk: int | None = None,
         test_mode: str = "test",
         update_config_callback: Callable[[Any], Any] = lambda config: config,
-    ) -> tuple[AdeleTrainerConfig, AdelePipeline, Path, int]:
+    ) -> tuple[TrainerOptions, AdelePipeline, Path, int]:
         """Stands in for `nerfstudio.utils.eval_utils.eval_setup`."""
         config = update_config_callback(read_config(config_path))
         require_photos(config)

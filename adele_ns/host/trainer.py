@@ -5,10 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import shlex
-import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +14,15 @@ from nerfstudio.engine.trainer import Trainer
 from torch import Tensor
 
 from adele_ns.errors import AdeleError
-from adele_ns.export.asset import write_mesh
 from adele_ns.host.checkpoints import Checkpoint, list_checkpoints, save_checkpoint
-from adele_ns.host.config import AdeleTrainerConfig
 from adele_ns.host.event_logger import EventLogger
+from adele_ns.host.loop import TrainingLoop
+from adele_ns.host.options import TrainerOptions
 from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.plan import starting_checkpoint
 from adele_ns.host.progress import Progress
 from adele_ns.host.ranks.group import machine_group
-from adele_ns.host.ranks.job import Job, agreed_move, can_rest, shared
-from adele_ns.host.run import refined_views, require_same_photos, require_same_poses
+from adele_ns.host.ranks.job import Job, agreed_move, shared
 from adele_ns.host.viewer.viewer import AdeleViewer
 from adele_ns.kernels import backends
 from adele_ns.settings import PRESETS
@@ -35,24 +31,25 @@ from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
 from adele_ns.utils.devices import choose_device
 from adele_ns.utils.files import write_whole
 from adele_ns.utils.signals import deferred_signals, stopped_status
+from adele_ns.utils.stopwatch import Stopwatch
 
 SAVES_PER_RUN = 10
 
 
 class AdeleTrainer(Trainer):
-    """Drives the core's optimisation to its planned last step, and keeps the run safe on the way. It is rank 0."""
+    """Drives the pipeline to its planned last step, and keeps the run safe on the way. It is rank 0."""
 
-    config: AdeleTrainerConfig
+    config: TrainerOptions
     pipeline: AdelePipeline
     viewer_state: AdeleViewer | None  # type: ignore[assignment]
 
-    def __init__(self, config: AdeleTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
+    def __init__(self, config: TrainerOptions, local_rank: int = 0, world_size: int = 1) -> None:
         if distributed.size() > 1:
             raise AdeleError("ADELE starts its own processes: use ns-train, or set up one trainer outside any group.")
         super().__init__(config, local_rank, world_size)
         self.step = -1
         """The last step that was taken."""
-        self.seconds: Counter[str] = Counter()
+        self.seconds = Stopwatch()
         self.last_saved: Path | None = None
         self.stop_training = False
 
@@ -60,15 +57,15 @@ class AdeleTrainer(Trainer):
         with reported_failures(MEMORY_ADVICE), ExitStack() as stack:
             config, device = self.config, choose_device(self.config.machine.device_type)
             self.device = str(device)
-            backends.select(config.backends, device)
-            with self._timed("loading"):
+            backends.select(config.backends, device)  # fails before the photos are read
+            with self.seconds("loading"):
                 self.pipeline = config.pipeline.setup(device=self.device, test_mode=test_mode)
                 job = self._load_job()
             stack.enter_context(machine_group(config.machine))
             self._begin(shared(job))
             manager = self.pipeline.datamanager
             manager.train_dataparser_outputs.save_dataparser_transform(self.base_dir / "dataparser_transforms.json")
-            self.event_logger = EventLogger(config, self.pipeline, self.optimisation.statistics)
+            self.event_logger = EventLogger(config, self.pipeline)
             if config.is_viewer_enabled():
                 log = self.base_dir / config.viewer.relative_log_filename
                 self.viewer_state = AdeleViewer(config.viewer, log, manager.get_datapath(), self.pipeline, trainer=self)
@@ -94,32 +91,28 @@ class AdeleTrainer(Trainer):
 
     def train_iteration(self, step: int) -> dict[str, Tensor]:  # type: ignore[override]
         """One whole step; returns its losses."""
-        losses = self.optimisation.step(step)
+        losses = self.loop.step(step)
         self.step = step
         return losses
 
     def save_checkpoint(self, step: int) -> None:
         if step < 0:
             raise AdeleError("Training has not begun, so there is nothing to save.")
-        with self._timed("checkpoints"):
+        with self.seconds("checkpoints"):
             checkpoint = Checkpoint(
                 step=step,
                 reconstruction=self.pipeline.model.reconstruction.state_dict(),
-                optimisation=self.optimisation.state_dict(),
+                optimisation=self.loop.optimisation.state_dict(),
+                added=self.loop.added_state(),
                 model_to_input=self.pipeline.datamanager.model_to_input,
                 photos=self.pipeline.model.camera_optimizer.photos,
-                seconds=self._all_seconds(),
+                seconds=dict(self.seconds + self.loop.optimisation.seconds),
             )
             path = save_checkpoint(checkpoint, self.checkpoint_dir)
             if self.config.save_only_latest_checkpoint and path != self.last_saved:
                 for stale in set(list_checkpoints(self.checkpoint_dir)) - {path, self.last_saved}:
                     stale.unlink()
             self.last_saved = path
-
-    def save_if_at_rest(self) -> bool:
-        if at_rest := can_rest(self.optimisation) or self.training_state == "completed":
-            self.save_checkpoint(self.step)
-        return at_rest
 
     def shutdown(self) -> None:
         self.stop_training = True
@@ -133,14 +126,13 @@ class AdeleTrainer(Trainer):
         views, depths = manager.train_views(), None
         self.pipeline.model.camera_optimizer.photos = manager.train_indices()
         if checkpoint:
-            require_same_poses(manager, checkpoint["model_to_input"])
-            require_same_photos(manager, checkpoint["photos"])
+            manager.require_same_poses(checkpoint["model_to_input"])
+            manager.require_same_photos(checkpoint["photos"])
             self.step = checkpoint["step"]
             self.seconds.update(checkpoint["seconds"])
         else:
             depths = manager.starting_depths(PRESETS[config.preset].wants_depth)
-        settings, steps, seed = config.pipeline.model.settings, config.max_num_iterations, config.machine.seed
-        return Job(settings, config.backends, steps, seed, views, manager.region, depths, checkpoint)
+        return Job(config, views, manager.region, depths, checkpoint)
 
     def _begin(self, job: Job) -> None:
         device = self.pipeline.device
@@ -151,7 +143,7 @@ class AdeleTrainer(Trainer):
         else:
             say("Finding the region and the starting shape.")
         try:
-            self.optimisation = job.begin(self.pipeline.model.reconstruction)
+            self.loop = TrainingLoop(self.pipeline, job, self)
         except AdeleError as error:
             source = self.last_saved or self.pipeline.datamanager.scene.capture.listing.source
             raise AdeleError(f"{source}: {error}") from error
@@ -159,46 +151,38 @@ class AdeleTrainer(Trainer):
     def _take_steps(self, signals: list[int]) -> None:
         config, viewer = self.config, self.viewer_state
         progress = Progress(config.max_num_iterations, self.step + 1)
-        save_due = False
         while self.step + 1 < config.max_num_iterations:
-            if save_due and self.save_if_at_rest():
-                save_due = False
             if viewer:
-                with self._timed("viewer"):
+                with self.seconds("viewer"):
                     viewer.take_turn(self.step + 1)
-            move = agreed_move(self.optimisation, self.stop_training or bool(signals), self.training_state == "paused")
+            move = agreed_move(self.stop_training or bool(signals), self.training_state == "paused")
             if move == "stop":
                 return
             if move == "step":
                 losses = self.train_iteration(self.step + 1)
                 progress.update(self.step, losses)
-                with self._timed("logging"):
-                    self.event_logger.record(self.step, losses)
-                save_due |= config.is_due(self.step, config.steps_per_save, SAVES_PER_RUN)
+                with self.seconds("logging"):
+                    self.event_logger.record(self.step, losses, self.loop.metrics)
+                is_last = self.step + 1 == config.max_num_iterations  # which is saved with the results
+                if config.is_due(self.step, config.steps_per_save, SAVES_PER_RUN) and not is_last:
+                    self.save_checkpoint(self.step)
         self.training_state = "completed"
 
     def _save_results(self) -> None:
+        from adele_ns.export.asset import write_mesh
+
         config_path, mesh_path = self.base_dir / "config.yml", self.base_dir / "mesh.ply"
         manager, reconstruction = self.pipeline.datamanager, self.pipeline.model.reconstruction
         self.save_checkpoint(self.step)
         if self.training_state != "completed":
             say(f"\nStopped after step {self.step + 1}. Continue with:")
             say(f"  {shlex.join(['ns-train', self.config.preset, '--load-config', str(config_path)])}")
-        with self._timed("mesh"):
-            write_mesh(reconstruction, manager.model_to_input, mesh_path, refined_views(manager, reconstruction))
-        reports: dict[str, Any] = {"timings": self._all_seconds()}
+        with self.seconds("mesh"):
+            write_mesh(reconstruction, manager.model_to_input, mesh_path, manager.refined_views(reconstruction.poses))
+        reports: dict[str, Any] = {"timings": dict(self.seconds + self.loop.optimisation.seconds)}
         if self.pipeline.device.type == "cuda":
             name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_reserved() / 1e9
             reports["device"] = {"name": name, "count": self.world_size, "peak_gb": peak}
         for name, report in reports.items():
             write_whole(self.base_dir / f"{name}.json", json.dumps(report, indent=2).encode())
         say(f"Mesh:   {mesh_path}\nConfig: {config_path}")
-
-    def _all_seconds(self) -> dict[str, float]:
-        return dict(self.seconds + Counter(self.optimisation.seconds))
-
-    @contextmanager
-    def _timed(self, phase: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds.update({phase: time.perf_counter() - began})

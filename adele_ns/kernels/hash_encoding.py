@@ -1,4 +1,4 @@
-"""Multi-resolution hash encoding, laid out and indexed as tiny-cuda-nn does."""
+"""Multi-resolution hash encoding (Instant-NGP, Müller et al. 2022), laid out and indexed as tiny-cuda-nn does."""
 
 from __future__ import annotations
 

@@ -72,7 +72,11 @@ class Branch(nn.Module):
 
 
 class Appearance(nn.Module):
-    """A branch on the view direction and, optionally, one on its reflection, blended per sample."""
+    """c = (1 - w) view(z, d, SH(n)) + w reflection(z, d . n, SH(d - 2 (d . n) n)), with w from the first branch.
+
+    z are the features, d the direction and n the normal. This is ADELE's split for scenes; the reflected direction as
+    an input is from Ref-NeRF (Verbin et al. 2022). Without reflections, w = 0.
+    """
 
     def __init__(self, features: int, settings: FieldSettings) -> None:
         super().__init__()

@@ -1,4 +1,9 @@
-"""Depth-offset sampling: colour taken just before and behind a surface pulls it along the ray."""
+"""Depth-offset sampling: colour taken just before and behind a surface pulls it along the ray.
+
+From ADELE (arXiv 2609.06723). With S the logistic function, s the sharpness, c the cosine and d the surface's distance,
+(0, 1) is cut at u_k into strata with midpoints m_k. Then t_k = d + logit(u_k) / (s c) is held constant, sample k lies
+at d + logit(m_k) / (s c), and it weighs S(s c (t_k - d)) - S(s c (t_(k-1) - d)).
+"""
 
 from typing import NamedTuple
 

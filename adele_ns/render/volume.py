@@ -1,4 +1,8 @@
-"""Volumetric rendering of a signed distance field, as in NeuS."""
+"""Volumetric rendering of a signed distance field, as in NeuS (Wang et al. 2021).
+
+A segment whose ends have distances f0 and f1 has opacity a = max(0, 1 - S(s f1) / S(s f0)), with S the logistic
+function and s the sharpness. Sample i weighs a_i (1 - a_1) ... (1 - a_(i-1)).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Keeping the grid fit for the surface: triangulating, inserting and pruning on schedule."""
+"""Densification: triangulating, inserting and pruning grid points on schedule.
+
+`gradient` is ADELE's (arXiv 2609.06723): a tetrahedron gets new points in proportion to the mean accumulated
+|dL / dx| of its corners. `lattice` lays ever finer lattices around the surface instead.
+"""
 
 from __future__ import annotations
 
@@ -195,5 +199,5 @@ class Densification:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.due, self.interval, self.last_insertion = state["due"], state["interval"], state["last_insertion"]
-        self.gradient_sizes = state["gradient_sizes"].to(self.generator.device)
-        self._begin({name: part.to(self.generator.device) for name, part in state["plan"].items()})
+        self.gradient_sizes = state["gradient_sizes"].clone()
+        self._begin(state["plan"])

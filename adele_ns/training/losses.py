@@ -13,37 +13,37 @@ EDGE = 0.1
 
 
 def colour_errors(rendered: Tensor, photo: Tensor) -> Tensor:
-    """[N] mean absolute error of colours [N, 3]. A clipped photo only says that the truth is at least as bright."""
+    """[N] mean |rendered - photo| of colours [N, 3]. A clipped photo only says that the truth is as bright or more."""
     excess = (rendered - photo).T
     return torch.where((photo.T >= 1) & (excess > 0), 0, excess.abs()).mean(0)
 
 
 def eikonal(gradients: Tensor) -> Tensor:
-    """The mean squared deviation of the field's gradients [N, 3] from unit length."""
+    """mean((|g| - 1)^2) of the field's gradients g [N, 3] (Gropp et al. 2020)."""
     return ((gradients.T.square().sum(0) + 1e-12).sqrt() - 1).square().sum() / max(len(gradients), 1)
 
 
-def patch_mismatch(correlations: Tensor) -> Tensor:
-    """The mean over patches and sources [N, S] of 1 - correlation, where they match at all."""
+def ncc_loss(correlations: Tensor) -> Tensor:
+    """mean(1 - max(NCC, WORST_MATCH)) over patches and their sources [N, S]."""
     return (1 - correlations.clamp(min=WORST_MATCH)).mean()
 
 
 def normal_smoothness(here: Tensor, there: Tensor) -> Tensor:
-    """How much the field's gradients [N, 3] turn between nearby places.
+    """mean(sqrt(|n - m|^2 + EDGE^2)) - EDGE, for the directions n and m of gradients [N, 3] at nearby places.
 
-    Small turns cost their square and large ones only their size, which spares sharp edges.
+    This is Charbonnier's penalty. Small turns cost their square and large ones their size, which spares edges.
     """
     first, second = (slopes.T * (slopes.T.square().sum(0) + 1e-12).rsqrt() for slopes in (here, there))
     return ((first - second).square().sum(0) + EDGE**2).sqrt().mean() - EDGE
 
 
 def thinness(distances: Tensor) -> Tensor:
-    """From the field's distances [N] under the surface, in units of that depth: zero unless the solid is thinner."""
+    """mean(max(f + 0.6, 0)^2) of the distances f [N] at some depth under the surface, in units of that depth."""
     return (distances + 0.6).clamp(min=0).square().mean()
 
 
 def fairness(corners: Tensor) -> Tensor:
-    """The mean squared deviation from 60 degrees, in radians, of the angles of triangles [F, 3, 3]."""
+    """mean((angle - pi / 3)^2) over the corners of triangles [F, 3, 3], ADELE's optional term."""
     edges = normalize(corners.roll(-1, 1) - corners, dim=-1, eps=1e-7)
     cosines = -(edges * edges.roll(1, 1)).sum(-1)
     return (cosines.clamp(-0.9999, 0.9999).acos() - math.pi / 3).square().mean()

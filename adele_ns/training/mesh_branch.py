@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
 from adele_ns.errors import AdeleError
-from adele_ns.geometry.views import Views
+from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.views import ViewBatch, Views
 from adele_ns.grid.tetrahedra import Surface, tangent_planes, zero_crossings
 from adele_ns.kernels.patches import Patches
 from adele_ns.render.offsets import draw_strata, opacity_rate
@@ -19,15 +21,17 @@ from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.regularity import regularity
 from adele_ns.training.samples import OutlineSamples, Raster, Samples
 from adele_ns.training.volume_branch import draw_rays
-from adele_ns.utils import distributed
 
 _BACKGROUND_RAYS = 512
 
 
-@dataclass(frozen=True)
-class _Batches:
+@dataclass
+class _Draws:
     """What one rasterisation gave for the next steps."""
 
+    serial: int
+    """The batch's."""
+    seed: int
     surface: Surface
     interior: Samples
     outline: OutlineSamples
@@ -35,76 +39,71 @@ class _Batches:
     interior_share: float
     """The covered pixels, as a share of those that losses are averaged over."""
     outline_share: float
+    served: int = 0
+    """How many steps have had theirs."""
 
 
 class MeshBranch:
-    """Rasterises a few views every few steps, and shades pixels drawn from them at each."""
+    """Rasterises each batch of views once, and shades other pixels of it at each step."""
 
     def __init__(self, reconstruction: Reconstruction, views: Views, generator: Generator) -> None:
         self.model, self.views, self.generator = reconstruction, views, generator
         self.settings, self.weights = reconstruction.settings.mesh, reconstruction.settings.losses
-        self.ncc = MultiViewNCC(views) if self.weights.patches or reconstruction.settings.refine_poses else None
-        self.queue = torch.empty(0, dtype=torch.long, device=views.rgba.device)
-        self.batches: _Batches | None = None
-        self.served = 0
-        self.seen_through = torch.zeros(1, 1, 1, dtype=torch.bool, device=self.queue.device)
+        self.ncc = MultiViewNCC(views)
+        self.seen_through = torch.zeros(1, 1, 1, dtype=torch.bool, device=generator.device)
         """Voxels across the region that stereo found empty."""
+        self.forget()
 
-    def _next_views(self) -> Tensor:
-        """Views take turns, in an order that is shuffled each time round, and are dealt out among the ranks."""
-        count, device = self.settings.views * distributed.size(), self.queue.device
-        if len(self.queue) < count:
-            fresh = distributed.from_leader(
-                lambda: torch.randperm(len(self.views), generator=self.generator, device=device), device
-            )
-            self.queue = torch.cat([self.queue, fresh[~torch.isin(fresh, self.queue)]])
-        chosen, self.queue = self.queue[:count], self.queue[count:]
-        return chosen[distributed.rank() % len(chosen) :: distributed.size()]
+    def forget(self) -> None:
+        """The grid or the cameras have changed, so the next step must rasterise."""
+        self.draws: _Draws | None = None
+        self._interrupted: dict[str, Any] = {}
 
     def survey(self) -> None:
         """Learn what every view sees of the mesh."""
-        if self.ncc:
-            for raster in Raster.of_every_view(self.model, self.views):
-                self.ncc.remember(raster)
+        self.forget()
+        for raster in Raster.of_every_view(self.model, self.views):
+            self.ncc.remember(raster)
+
+    def needs_raster(self, batch: ViewBatch) -> bool:
+        return not self.draws or self.draws.serial != batch.serial or self.draws.served == self.settings.steps_per_mesh
 
     @torch.no_grad()
-    def rasterise(self) -> int:
-        """Extract the mesh and draw the samples for the next steps. Returns the number of triangles."""
-        surface = self.model.surface()
+    def rasterise(self, batch: ViewBatch) -> None:
+        """Extract the mesh and draw the samples for the next steps, or those again that a checkpoint interrupted."""
+        saved, self._interrupted = self._interrupted, {}
+        if resumed := saved.get("serial") == batch.serial:
+            surface, seed = Surface(Mesh(*saved["mesh"]), saved["edges"], saved["owners"]), saved["seed"]
+        else:
+            surface, seed = self.model.surface(), self.generator.initial_seed() + batch.serial + 1
         if not len(surface.owners):
             raise AdeleError("The surface vanished during training. Check the poses, the masks and the region.")
-        raster = Raster(self.model, surface, self.views, self._next_views())
+        raster, generator = Raster(self.model, surface, self.views, batch), Generator(self.generator.device)
         pixels, steps = self.settings.pixels, self.settings.steps_per_mesh
-        interior, covered = raster.interior(pixels, steps, self.generator)
-        outline, crossings = raster.outline(pixels and pixels // 4, steps, self.generator)
-        patches = None
-        if self.ncc:
-            self.ncc.remember(raster)
-            patches = self.ncc.patches(raster, interior, self.generator)
+        interior, covered = raster.interior(pixels, steps, generator.manual_seed(seed))
+        outline, crossings = raster.outline(pixels and pixels // 4, steps, generator)
+        if resumed and torch.equal(outline.pixels, saved["pixels"]):  # another device or rank draws others
+            outline = replace(outline, near=saved["near"], far=saved["far"])
+        self.ncc.remember(raster)
+        patches = self.ncc.patches(raster, interior, generator) if self.weights.patches else None
         # Sampled losses are means over the subject, so that their balance does not depend on its size in the picture.
-        averaged = max(covered if pixels else int(raster.usable.count_nonzero()), 1)
-        self.batches = _Batches(surface, interior, outline, patches, covered / averaged, crossings / averaged)
-        self.served = 0
-        return len(surface.owners)
+        averaged = max(covered if pixels else int(batch.usable.count_nonzero()), 1)
+        shares, served = (covered / averaged, crossings / averaged), saved["served"] if resumed else 0
+        self.draws = _Draws(batch.serial, seed, surface, interior, outline, patches, *shares, served)
 
-    @property
-    def spent(self) -> bool:
-        return self.batches is None or self.served == self.settings.steps_per_mesh
+    def state_dict(self) -> dict[str, Any]:
+        """Of the draws under way, only what the parameters have moved on from: the rest can be drawn again."""
+        interrupted, draws = self._interrupted, self.draws
+        if draws and draws.served < self.settings.steps_per_mesh:
+            interrupted = vars(draws.surface) | {"mesh": list(vars(draws.surface.mesh).values())}
+            interrupted |= {name: getattr(draws, name) for name in ("serial", "seed", "served")}
+            interrupted |= {name: getattr(draws.outline, name) for name in ("pixels", "near", "far")}
+        return {"seen_through": self.seen_through, "depths": self.ncc.depths, "interrupted": interrupted}
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Complete only when the batches are spent."""
-        return {"queue": self.queue, "seen_through": self.seen_through} | (
-            {"depths": self.ncc.depths} if self.ncc else {}
-        )
-
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.queue, self.seen_through = (state[name].to(self.queue.device) for name in ("queue", "seen_through"))
-        if self.ncc:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.seen_through, self._interrupted = state["seen_through"], state.get("interrupted", {})
+        if "depths" in state:  # which format 1 left out if no loss needed them
             self.ncc.depths.copy_(state["depths"])
-
-    def _rows(self, samples: Samples) -> slice:
-        count = len(samples) // self.settings.steps_per_mesh
-        return slice(self.served * count, (self.served + 1) * count)
 
     def _grid_values(self, indices: Tensor) -> tuple[Tensor, Tensor]:
         """The grid points at indices of any shape and the field there, evaluated once each."""
@@ -121,41 +120,64 @@ class MeshBranch:
         values = self.model.bounded(points, self.model.field.distance(points))
         return points.index_select(0, slots).view(*indices.shape, 3), values.index_select(0, slots).view(indices.shape)
 
-    def losses(self) -> dict[str, Tensor]:
-        assert self.batches is not None
-        batches, model, weights = self.batches, self.model, self.weights
-        rows = self._rows(batches.interior)
-        interior, outline = batches.interior[rows], batches.outline[self._rows(batches.outline)]
-        self.served += 1
+    def render(self, batch: ViewBatch) -> dict[str, Any]:
+        """The next of the draws, with gradients."""
+        assert self.draws
+        draws, model = self.draws, self.model
+        counts = (len(samples) // self.settings.steps_per_mesh for samples in (draws.interior, draws.outline))
+        rows, outline_rows = (slice(draws.served * count, (draws.served + 1) * count) for count in counts)
+        interior, outline = draws.interior[rows], draws.outline[outline_rows]
+        draws.served += 1
         if not len(interior):
             return {}
         corners, values = self._grid_values(torch.cat([interior.corners, outline.corners]).T)
         heights, normals = tangent_planes(corners, values, torch.cat([interior.anchors, outline.anchors]))
         reach = 4 * model.local_pixel_width  # a plane says nothing far from its tetrahedron
-        heights = heights.clamp(-reach, reach)
-        normals = torch.lerp(normals.detach(), normals, self.settings.normal_gradient)
+        heights, outline_heights = heights.clamp(-reach, reach).split([len(interior), len(outline)])
+        normals = torch.lerp(normals.detach(), normals, self.settings.normal_gradient)[: len(interior)]
 
-        hits = intersect(interior.anchors, interior.directions, heights[: len(interior)], normals[: len(interior)])
+        hits = intersect(interior.anchors, interior.directions, heights, normals)
         count = self.generator.initial_seed() % self.settings.max_offsets + 1  # each step has its own seed
         strata = draw_strata(count, hits.distances, opacity_rate(model.field.sharpness, hits.cosines), self.generator)
-        rendered = shade(model.field, hits, strata, model.codes(interior.views)) * model.exposures(interior.views)
-        errors = losses.colour_errors(rendered, interior.rgba[:, :3]) * interior.rgba[:, 3]
-        terms = {"colour": weights.colour * batches.interior_share * errors.mean()}
-        if len(outline):
-            terms |= self._outline_losses(outline, heights[len(interior) :], batches.outline_share)
-        if self.ncc and batches.patches:
-            correlations = self.ncc.correlations(batches.patches, rows, interior, hits)
-            terms["patches"] = weights.patches * batches.interior_share * losses.patch_mismatch(correlations)
+        outputs = {
+            "rgb": shade(model.field, hits, strata, model.codes(interior.views)) * model.exposures(interior.views),
+            "points": torch.addcmul(hits.anchors, hits.distances[:, None], hits.directions),
+            "normals": normals,
+            "coverage": coverage(outline_heights, outline.depths / self.views.cameras.intrinsics[outline.views, 0]),
+            "hits": hits,
+            "samples": interior,
+            "outline": outline,
+        }
+        if draws.patches:
+            outputs["ncc"] = self.ncc.correlations(draws.patches, rows, interior, hits)
+        if not self.views.has_masks:  # only the surroundings learn from this: they never decide where the surface is
+            view, directions, rgba = draw_rays(batch, self.views.cameras, _BACKGROUND_RAYS, self.generator)
+            behind = model.environment(self.views.cameras.eyes[view], directions) * model.exposures(view).detach()
+            outputs |= {"background_rgb": behind, "background_photo": rgba[:, :3]}
+        return outputs
+
+    def losses(self, outputs: dict[str, Any]) -> dict[str, Tensor]:
+        if "rgb" not in outputs:
+            return {}
+        assert self.draws
+        draws, weights, samples = self.draws, self.weights, outputs["samples"]
+        errors = losses.colour_errors(outputs["rgb"], samples.rgba[:, :3]) * samples.rgba[:, 3]
+        terms = {"colour": weights.colour * draws.interior_share * errors.mean()}
+        if len(outputs["outline"]):
+            terms |= self._outline_losses(outputs["outline"], outputs["coverage"], draws.outline_share)
+        if "ncc" in outputs:
+            terms["patches"] = weights.patches * draws.interior_share * losses.ncc_loss(outputs["ncc"])
         if weights.smoothness or weights.carving or weights.thickness:
-            terms |= regularity(model, batches.surface.mesh.vertices, hits, self.seen_through, self.generator)
+            vertices = draws.surface.mesh.vertices
+            terms |= regularity(self.model, vertices, outputs["hits"], self.seen_through, self.generator)
         if weights.fairness:
-            terms["fairness"] = weights.fairness * losses.fairness(self._triangles(batches.surface, interior.faces))
-        if not self.views.has_masks:
-            terms["background"] = self._background_error()
+            terms["fairness"] = weights.fairness * losses.fairness(self._triangles(draws.surface, samples.faces))
+        if "background_rgb" in outputs:
+            errors = losses.colour_errors(outputs["background_rgb"], outputs["background_photo"])
+            terms["background"] = errors.sum() / _BACKGROUND_RAYS
         return terms
 
-    def _outline_losses(self, samples: OutlineSamples, heights: Tensor, share: float) -> dict[str, Tensor]:
-        covered = coverage(heights, samples.depths / self.views.cameras.intrinsics[samples.views, 0])
+    def _outline_losses(self, samples: OutlineSamples, covered: Tensor, share: float) -> dict[str, Tensor]:
         alpha = samples.rgba[:, 3]
         photo = samples.rgba[:, :3] + (1 - alpha[:, None]) * samples.far
         errors = losses.colour_errors(torch.lerp(samples.far, samples.near, covered[:, None]), photo)
@@ -172,11 +194,3 @@ class MeshBranch:
         return zero_crossings(points, values, torch.arange(len(points), device=points.device).view(-1, 2)).view(
             -1, 3, 3
         )
-
-    def _background_error(self) -> Tensor:
-        """Only the surroundings learn from this: they never decide where the surface is."""
-        view, directions, rgba = draw_rays(self.views, _BACKGROUND_RAYS, self.generator)
-        rendered = (
-            self.model.environment(self.views.cameras.eyes[view], directions) * self.model.exposures(view).detach()
-        )
-        return losses.colour_errors(rendered, rgba[:, :3]).sum() / _BACKGROUND_RAYS

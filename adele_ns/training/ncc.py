@@ -1,4 +1,8 @@
-"""The multi-view patch loss: a patch, carried by the mesh into other views that see it, should look the same there."""
+"""Multi-view NCC: a patch, carried by the mesh into other views that see it, should look the same there.
+
+NCC(a, b) = cov(a, b) / sqrt(var(a) var(b)), with Gaussian weights, as in Geo-NeuS (Fu et al. 2022). There a patch is
+warped through its tangent plane; here it follows the mesh's relief.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,10 @@ class MultiViewNCC:
     def remember(self, raster: Raster) -> None:
         """Depths are kept relative to the region's centre, where half precision is finer than a pixel."""
         centre_depths = raster.cameras.projections()[:, 2, 3, None, None]
-        self.depths[raster.chosen] = (raster.depths - centre_depths).clamp_(max=1e4).half()
+        batch, (_, height, width) = raster.batch, raster.depths.shape
+        depths = (raster.depths - centre_depths).clamp_(max=1e4)
+        for view, (left, top), depth in zip(batch.indices.tolist(), batch.corners.tolist(), depths, strict=True):
+            self.depths[view, top : top + height, left : left + width] = depth
 
     def _sources(self, view: int, anchors: Tensor, normals: Tensor, count: int, generator: Generator) -> Tensor:
         """[N, count] random neighbours of a view that see its anchors; -1 where there are too few."""
@@ -72,24 +79,20 @@ class MultiViewNCC:
         """Around the samples, each with up to `count` sources."""
         normals, count = raster.surface.mesh.normals(samples.faces), min(count, self.neighbours.shape[1])
         sources = samples.views.new_empty(len(samples), count)
-        slots = torch.empty_like(samples.views)
-        for slot, view in enumerate(raster.chosen.tolist()):
-            rows = (samples.views == view).nonzero()[:, 0]
+        for slot, view in enumerate(raster.batch.indices.tolist()):
+            rows = (samples.slots == slot).nonzero()[:, 0]
             sources[rows] = self._sources(view, samples.anchors[rows], normals[rows], count, generator)
-            slots[rows] = slot
-        _, height, width = self.images.shape
-        x, y = samples.pixels.unbind(1)
+        _, height, width = raster.depths.shape
+        in_batch = samples.pixels - raster.batch.corners.index_select(0, samples.slots)
+        x, y = in_batch.unbind(1)
         whole = (
             (x > SIDE / 2 - 0.1) & (x < width - SIDE / 2 + 0.1) & (y > SIDE / 2 - 0.1) & (y < height - SIDE / 2 + 0.1)
         )
         sources[~whole | ((normals * samples.directions).sum(1) > -_LEAST_COSINE)] = -1
 
         indices = cut(self.images, samples.views, samples.pixels, self.offsets)
-        relief = (
-            take(raster.depths, indices + ((slots - samples.views) * (height * width)).int())
-            .reciprocal_()
-            .sub_(1 / samples.depths)
-        )
+        relief = take(raster.depths, cut(raster.depths, samples.slots, in_batch, self.offsets))
+        relief.reciprocal_().sub_(1 / samples.depths)
         same_surface = relief.abs() < (1.5 * SIDE) / (samples.depths * self.cameras.intrinsics[samples.views, 0])
         weights = self.falloff * (same_surface & take(self.solid, indices))
         sources[weights.sum(0) < 0.5 * self.falloff.sum()] = -1

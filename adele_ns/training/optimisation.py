@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,48 +15,52 @@ from torch import Tensor
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
-from adele_ns.geometry.views import Views
+from adele_ns.geometry.views import ViewBatch, Views
 from adele_ns.grid.tetrahedra import FIXED
 from adele_ns.priors.region import find_region
 from adele_ns.priors.start import start_shape
 from adele_ns.training.densification import Densification
 from adele_ns.training.mesh_branch import MeshBranch
+from adele_ns.training.optimiser import ParamGroups, make_optimiser, param_groups
 from adele_ns.training.pose_refinement import pose_adjustments
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.training.schedule import Schedule
+from adele_ns.training.view_sampler import ViewSampler
 from adele_ns.training.volume_branch import VolumeBranch
 from adele_ns.utils import distributed
+from adele_ns.utils.nested import moved
+from adele_ns.utils.stopwatch import Stopwatch
 
 _POSE_CHECKS = (0.15, 0.4)  # when poses that needed correcting at the start are refined again
+_FINITE_INTERVAL = 16
+_PARTS = ("volume", "mesh", "densification")
 
 
 class Optimisation:
     """Fits a reconstruction to views. Call `start`, or load both their states, and then `step` for each index.
 
+    `step` is made of the public methods below it, which nerfstudio's Model calls one by one instead.
     In a process group, every rank makes the same calls and ends each step with the same reconstruction.
     """
 
     def __init__(
-        self, reconstruction: Reconstruction, views: Views, steps: int, seed: int, region: Region | None = None
+        self,
+        reconstruction: Reconstruction,
+        views: Views,
+        steps: int,
+        seed: int,
+        region: Region | None = None,
+        groups: Callable[[], ParamGroups] | None = None,
     ) -> None:
+        """`groups` names the parameters to train, once they exist. By default they are the reconstruction's."""
         self.model, self.seed, self.region = reconstruction, seed, region
+        self.groups = groups or partial(param_groups, reconstruction)
         self.views = views.to(reconstruction.centre.device)
+        self.sampler = ViewSampler(self.views, reconstruction.settings, seed)
         self.schedule = Schedule(reconstruction.settings, steps)
         self.generator = torch.Generator(reconstruction.centre.device)
-        self.seconds: dict[str, float] = defaultdict(float)
-        self.triangles = 0
+        self.seconds = Stopwatch()
         self._loss_sum = reconstruction.centre.new_zeros(())
-
-    @contextmanager
-    def _timed(self, phase: str) -> Iterator[None]:
-        begun = time.perf_counter()
-        yield
-        self.seconds[phase] += time.perf_counter() - begun
-
-    def _reseed(self, step: int) -> None:
-        """Each step and rank has its own seed, so there is no random state to carry to another device."""
-        entropy = [self.seed % 2**64, step + 1, distributed.rank()]
-        self.generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     def _prepare(self) -> Views:
         """Set up for a placed reconstruction. Returns the views in its local frame, with their poses refined."""
@@ -72,20 +74,6 @@ class Optimisation:
         model.grid.points.requires_grad_(settings.grid.rate > 0 or settings.grid.refinement == "gradient")
         return views
 
-    def _make_optimiser(self) -> None:
-        model, settings = self.model, self.model.settings
-        table = model.field.shape.grid.table
-        peaks = (
-            ([table], settings.shape_rate),
-            ([part for part in model.field.shape.parameters() if part is not table], settings.shape_network_rate),
-            ([model.log_gains, model.embeddings], settings.colour_rate / 5),
-            ([model.grid.points], 2 * settings.grid.rate),
-        )
-        taken = {id(model.poses.pose_adjustment)} | {id(part) for parts, _ in peaks for part in parts}
-        rest = [part for part in model.parameters() if id(part) not in taken]
-        groups = [{"params": parts, "peak": peak} for parts, peak in (*peaks, (rest, settings.colour_rate))]
-        self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True)
-
     def start(self, depths: Depths | None = None) -> None:
         """Find the region and the starting shape, from the given depths in the world's frame or else by stereo."""
         own, state = distributed.from_leader(lambda: self._start(depths), self.generator.device)
@@ -97,19 +85,19 @@ class Optimisation:
     def _start(self, depths: Depths | None) -> tuple[dict[str, Tensor], dict[str, Any]]:
         model, device = self.model, self.generator.device
         depths = depths and Depths(depths.cameras.to(device), depths.maps.to(device))
-        self._reseed(-1)
-        with self._timed("region"):
+        self.begin_step(-1)
+        with self.seconds("region"):
             region = self.region or find_region(self.views, depths, model.settings.region == "scene")
             region = Region(*(part.to(device, torch.float32) for part in vars(region).values()))
         self._shape(region, depths)
         if model.settings.refine_poses and (adjustments := self._pose_adjustments()).any():
             self._shape(region, depths, adjustments)
-        self._make_optimiser()
+        self.optimiser = make_optimiser(self.groups(), self.model.settings)
         return model.state_dict(), self.state_dict()
 
     def _shape(self, region: Region, depths: Depths | None, pose_adjustments: Tensor | None = None) -> None:
         model, device = self.model, self.generator.device
-        with self._timed("start"):
+        with self.seconds("start"):
             with torch.random.fork_rng([] if device.type == "cpu" else [device]):
                 torch.manual_seed(self.seed)
                 pixel_width = self.views.cameras.pixel_width(region.centre)
@@ -125,88 +113,96 @@ class Optimisation:
             self.mesh.survey()
 
     def _pose_adjustments(self) -> Tensor:
-        assert self.mesh.ncc
-        with self._timed("poses"):
+        with self.seconds("poses"):
             return pose_adjustments(self.model, self.views.cameras, self.mesh.ncc, self.generator)
-
-    def _refine_poses(self) -> None:
-        state = self.state_dict()
-        self.model.poses.pose_adjustment.data.copy_(
-            distributed.from_leader(self._pose_adjustments, self.generator.device)
-        )
-        self.load_state_dict(state)
-        self.mesh.survey()
-
-    def _losses(self, index: int) -> dict[str, Tensor]:
-        share, passes = self.schedule.volume_weight(index), self.model.settings.passes
-        terms: dict[str, Tensor] = {}
-        if share > 0:
-            with self._timed("volumetric"):
-                terms |= {f"volume_{name}": share / passes * term for name, term in self.volume.losses(index).items()}
-        if share < 1:
-            if self.mesh.spent:
-                with self._timed("rasterisation"):
-                    self.triangles = self.mesh.rasterise()
-            with self._timed("shading"):
-                terms |= {f"mesh_{name}": (1 - share) / passes * term for name, term in self.mesh.losses().items()}
-        return terms
 
     def step(self, index: int) -> dict[str, Tensor]:
         """Take one step, and return its weighted losses."""
-        self._reseed(index)
-        if index in map(self.schedule.at, _POSE_CHECKS) and self.model.poses.pose_adjustment.any():
-            self._refine_poses()
-        with self._timed("triangulation"):
-            if self.densification.update(index, self.optimiser):
-                self.mesh.batches = None
-        losses: dict[str, Tensor] = {}
-        for _ in range(self.model.settings.passes):
-            if terms := self._losses(index):
-                with self._timed("backward"):
-                    total = torch.stack(list(terms.values())).sum()
-                    total.backward()
-                self._loss_sum += total.detach()
-                losses |= {
-                    name: losses[name] + t.detach() if name in losses else t.detach() for name, t in terms.items()
-                }
-        with self._timed("optimiser"):
-            self._descend(index)
-        # Reading a GPU's result makes the CPU wait for it, so look only where the run could be saved.
-        if (self.mesh.spent or index + 1 == self.schedule.steps) and distributed.anyone(not self._loss_sum.isfinite()):
-            raise AdeleError(f"The loss stopped being finite by step {index}.")
-        return losses
+        self.begin_step(index)
+        self.refine_poses(index)
+        self.refine_grid(index)
+        return self.descend(lambda: self.losses(self.render(self.sampler.batch(index))))
 
-    def _descend(self, index: int) -> None:
-        distributed.average_gradients(part for group in self.optimiser.param_groups for part in group["params"])
-        if (gradient := self.model.grid.points.grad) is not None:
-            gradient[:FIXED] = 0
-        self.densification.observe()
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * self.schedule.rate(index)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        self.model.changed()
+    def begin_step(self, step: int) -> None:
+        """Each step and rank has its own seed, so there is no random state to carry to another device."""
+        self.index = step
+        entropy = [self.seed % 2**64, step + 1, distributed.rank()]
+        self.generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
-    def statistics(self) -> dict[str, float]:
+    def refine_poses(self, step: int) -> None:
+        adjustments = self.model.poses.pose_adjustment
+        if step in map(self.schedule.at, _POSE_CHECKS) and adjustments.any():
+            adjustments.data.copy_(distributed.from_leader(self._pose_adjustments, self.generator.device))
+            self.load_state_dict(self.state_dict())
+            self.mesh.survey()
+
+    def refine_grid(self, step: int) -> None:
+        with self.seconds("triangulation"):
+            if self.densification.update(step, self.optimiser):
+                self.mesh.forget()
+
+    def render(self, batch: ViewBatch) -> dict[str, Any]:
+        """The outputs of the renderers that count at this step, in the region's local frame."""
+        share, outputs = self.schedule.volume_weight(self.index), {}
+        if share > 0:
+            with self.seconds("volumetric"):
+                outputs |= self.volume.render(batch, self.index)
+        if share < 1:
+            if self.mesh.needs_raster(batch):
+                with self.seconds("rasterisation"):
+                    self.mesh.rasterise(batch)
+            with self.seconds("shading"):
+                outputs |= self.mesh.render(batch)
+        return outputs
+
+    def losses(self, outputs: dict[str, Any]) -> dict[str, Tensor]:
+        share = self.schedule.volume_weight(self.index)
+        with self.seconds("shading"):
+            terms = {f"volume_{name}": share * term for name, term in self.volume.losses(outputs).items()}
+            return terms | {f"mesh_{name}": (1 - share) * term for name, term in self.mesh.losses(outputs).items()}
+
+    def descend(self, losses_of_pass: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Gather the gradients of the step's passes, and update the parameters. Returns the mean losses."""
+        passes, means = self.model.settings.passes, dict[str, Tensor]()
+        for _ in range(passes):
+            if terms := losses_of_pass():
+                with self.seconds("backward"):
+                    shares = torch.stack([term.reshape(()) for term in terms.values()]) / passes
+                    shares.sum().backward()
+                self._loss_sum += shares.detach().sum()
+                means |= {name: means.get(name, 0) + part for name, part in zip(terms, shares.detach(), strict=True)}
+        with self.seconds("optimiser"):
+            distributed.average_gradients(part for group in self.optimiser.param_groups for part in group["params"])
+            if (gradient := self.model.grid.points.grad) is not None:
+                gradient[:FIXED] = 0
+            self.densification.observe()
+            for group in self.optimiser.param_groups:
+                group["lr"] = group["peak"] * self.schedule.rate(self.index)
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            self.model.changed()
+        # Reading a GPU's result makes the CPU wait for it, so look only now and then.
+        done = self.index + 1
+        due = done % _FINITE_INTERVAL == 0 or done == self.schedule.steps
+        if due and distributed.anyone(not self._loss_sum.isfinite()):
+            raise AdeleError(f"The loss stopped being finite by step {self.index}.")
+        return means
+
+    def statistics(self) -> dict[str, Any]:
         return {
             "grid_points": len(self.model.grid.points),
-            "triangles": self.triangles,
-            "sharpness": float(self.model.field.sharpness.detach()),
+            "triangles": len(self.mesh.draws.surface.owners) if self.mesh.draws else 0,
+            "sharpness": self.model.field.sharpness.detach(),
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "optimiser": self.optimiser.state_dict(),
-            "volume": self.volume.state_dict(),
-            "mesh": self.mesh.state_dict(),
-            "upkeep": self.densification.state_dict(),
-        }
+        """It is complete after any step."""
+        return {name: getattr(self, name).state_dict() for name in ("optimiser", *_PARTS)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Continue from a saved state. The reconstruction's own must be loaded first."""
         self._prepare()
-        self._make_optimiser()
+        self.optimiser = make_optimiser(self.groups(), self.model.settings)
         self.optimiser.load_state_dict(state["optimiser"])
-        self.volume.load_state_dict(state["volume"])
-        self.mesh.load_state_dict(state["mesh"])
-        self.densification.load_state_dict(state["upkeep"])
+        for name in _PARTS:
+            getattr(self, name).load_state_dict(moved(state[name], self.generator.device))

@@ -60,7 +60,7 @@ def _slide(patches: Patches, inverse_depths: Tensor) -> tuple[Tensor, Tensor]:
 
 def _track(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tracks:
     """Points of the mesh that the raster's views see, and two or more others match."""
-    count = max(_PATCHES // len(raster.views), 100) * len(raster.chosen)
+    count = max(_PATCHES // len(raster.views), 100) * len(raster.faces)
     samples, _ = raster.interior(count, 1, generator)
     rows, pairs = _pairs(ncc.patches(raster, samples, generator, _SOURCES))
     pixels, clear = _slide(pairs, 1 / samples.depths[rows])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.cameras import Pinholes, averaged
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.pose_adjustment import Poses
 from adele_ns.geometry.region import Region, box_distance
@@ -34,10 +34,10 @@ class Reconstruction(nn.Module):
     local_pixel_width: Tensor
     has_masks: Tensor
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, field: SurfaceField | None = None) -> None:
         super().__init__()
         self.settings = settings
-        self.field = SurfaceField(settings.networks)
+        self.field = field or SurfaceField(settings.networks)
         self.environment = Background()
         self.grid = Grid()
         self.poses = Poses()
@@ -162,12 +162,11 @@ class Reconstruction(nn.Module):
     @torch.no_grad()
     def render(self, camera: Pinholes, samples: int = 1) -> Tensor:
         """sRGB [H, W, 3] of the mesh through one camera, averaged over samples x samples rays a pixel."""
-        mesh, camera = self.mesh(), camera.to(self.centre.device)
-        camera = replace(camera, intrinsics=camera.intrinsics * samples, sizes=camera.sizes * samples)
+        mesh, camera = self.mesh(), camera.to(self.centre.device).enlarged(samples)
         (face, depth), rays = rasterise(mesh, camera), camera.rays().flatten(0, 1)
         lengths, origins = rays.norm(dim=-1), camera.eyes.expand_as(rays)
         rgb = self.colours(mesh, face.flatten(), depth.flatten() * lengths, origins, rays / lengths[:, None])
-        return rgb.view(face.shape[1] // samples, samples, -1, samples, 3).mean((1, 3))
+        return averaged(rgb.view(*face.shape[1:], 3), samples)
 
     @torch.no_grad()
     def render_rays(self, origins: Tensor, directions: Tensor) -> dict[str, Tensor]:

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
+from adele_ns.geometry.patches import take
 from adele_ns.geometry.region import box_distance
-from adele_ns.geometry.views import Views
+from adele_ns.geometry.views import ViewBatch, Views
 from adele_ns.grid.tetrahedra import Surface
 from adele_ns.kernels.raster import rasterise, trace_outline
 from adele_ns.training.reconstruction import Reconstruction
@@ -26,6 +27,8 @@ Self = TypeVar("Self", bound="Samples")
 class Samples:
     """N places where rays of the photos meet the mesh."""
 
+    slots: Tensor
+    """[N] their pictures in the batch."""
     views: Tensor
     """[N]."""
     pixels: Tensor
@@ -74,39 +77,30 @@ def stratified(total: int, count: int | None, steps: int, generator: Generator) 
 
 
 class Raster:
-    """The mesh as some of the views see it."""
+    """The mesh as a batch of the views sees it."""
 
-    def __init__(self, model: Reconstruction, surface: Surface, views: Views, chosen: Tensor) -> None:
-        self.model, self.surface, self.views, self.chosen = model, surface, views, chosen
-        height, width = views.usable.shape[1:]
-        cameras = views.cameras[chosen]
-        self.cameras = replace(cameras, sizes=cameras.sizes.new_tensor([width, height]).expand(len(chosen), 2))
+    def __init__(self, model: Reconstruction, surface: Surface, views: Views, batch: ViewBatch) -> None:
+        self.model, self.surface, self.views, self.batch = model, surface, views, batch
+        (count, height, width), cameras = batch.usable.shape, views.cameras[batch.indices]
+        sizes = cameras.sizes.new_tensor([width, height]).expand(count, 2)
+        self.cameras = replace(cameras, intrinsics=cameras.intrinsics - pad(batch.corners, (2, 0)), sizes=sizes)
         self.faces, self.depths = rasterise(surface.mesh, self.cameras)
-        self.usable = views.usable[chosen]
 
     @staticmethod
     def of_every_view(model: Reconstruction, views: Views) -> Iterator[Raster]:
         surface = model.surface()
-        for chosen in torch.arange(len(views), device=views.rgba.device).split(model.settings.mesh.views):
-            yield Raster(model, surface, views, chosen)
+        for indices in torch.arange(len(views), device=views.rgba.device).split(model.settings.mesh.views):
+            yield Raster(model, surface, views, ViewBatch.of(views, indices))
 
-    def _places(self, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The views [N], pixel centres [N, 2] and photo RGBA [N, 4] at flat indices [N] into this raster."""
-        _, height, width = self.faces.shape
-        slot, within = indices // (height * width), indices % (height * width)
-        view = self.chosen[slot]
-        rgba = self.views.rgba.view(-1, 4).index_select(0, view * (height * width) + within) / 255
-        return view, torch.stack([within % width, within // width], 1) + 0.5, rgba
-
-    def _samples(self, view: Tensor, pixels: Tensor, depths: Tensor, faces: Tensor, rgba: Tensor) -> Samples:
+    def _samples(self, slots: Tensor, pixels: Tensor, rgba: Tensor, depths: Tensor, faces: Tensor) -> Samples:
+        view = self.batch.indices.index_select(0, slots)
         rays = self.views.cameras.directions(view, pixels)
         anchors = self.views.cameras.eyes.index_select(0, view) + rays * depths[:, None]
         corners = self.model.grid.tets.index_select(0, self.surface.owners.index_select(0, faces))
-        return Samples(view, pixels, depths, anchors, normalize(rays, dim=-1), faces, corners, rgba)
+        return Samples(slots, view, pixels, depths, anchors, normalize(rays, dim=-1), faces, corners, rgba)
 
-    def _at(self, indices: Tensor) -> Samples:
-        view, pixels, rgba = self._places(indices)
-        return self._samples(view, pixels, self.depths.flatten()[indices], self.faces.flatten()[indices], rgba)
+    def _at(self, places: Tensor) -> Samples:
+        return self._samples(*self.batch.pixels(places), self.depths.flatten()[places], self.faces.flatten()[places])
 
     def _colours(self, indices: Tensor) -> Tensor:
         samples, model = self._at(indices), self.model
@@ -116,7 +110,7 @@ class Raster:
 
     def interior(self, count: int | None, steps: int, generator: Generator) -> tuple[Samples, int]:
         """Covered pixels for each of the steps in turn, and how many there are to draw from."""
-        covered = (self.faces >= 0) & self.usable
+        covered = (self.faces >= 0) & self.batch.usable
         total = int(covered.count_nonzero())
         if count and not self.views.has_masks and self.model.settings.region == "subject":
             covered &= self._favouring_the_middle(generator)
@@ -125,9 +119,10 @@ class Raster:
 
     def _favouring_the_middle(self, generator: Generator) -> Tensor:
         """[V, H, W] random pixels, thinning out towards the rim: people aim at the subject, not at the table."""
-        sizes, (_, height, width) = self.views.cameras.sizes[self.chosen, :, None], self.faces.shape
+        sizes, (_, height, width) = self.views.cameras.sizes[self.batch.indices, :, None], self.faces.shape
+        middles, variances = sizes / 2 - self.batch.corners[..., None], sizes.prod(1) * _MIDDLE**2
         across, down = (
-            (torch.arange(length, device=sizes.device) - sizes[:, axis] / 2).square() / sizes.prod(1) / (2 * _MIDDLE**2)
+            (torch.arange(length, device=sizes.device) - middles[:, axis]).square() / (2 * variances)
             for axis, length in enumerate((width, height))
         )
         limits = -torch.rand(height, width, generator=generator, device=sizes.device).log()
@@ -136,27 +131,27 @@ class Raster:
     def outline(self, count: int | None, steps: int, generator: Generator) -> tuple[OutlineSamples, int]:
         """Likewise for the outlines."""
         crossings = trace_outline(self.surface.mesh, self.cameras, self.depths)
-        usable = (self.usable.flatten()[crossings.inner] & self.usable.flatten()[crossings.outer]).nonzero()[:, 0]
+        usable = (take(self.batch.usable, crossings.inner) & take(self.batch.usable, crossings.outer)).nonzero()[:, 0]
         picks = usable[stratified(len(usable), count, steps, generator)]
         inner, outer, fraction, depths, faces = (part[picks] for part in crossings)
-        (view, inner_pixels, inside), (_, outer_pixels, outside) = self._places(inner), self._places(outer)
+        (slots, inner_pixels, inside), (_, outer_pixels, outside) = map(self.batch.pixels, (inner, outer))
         for rgba in inside, outside:
             rgba[:, :3] *= rgba[:, 3:]
         pixels, photo = (
             torch.lerp(inner_pixels, outer_pixels, fraction[:, None]),
             torch.lerp(inside, outside, fraction[:, None]),
         )
-        samples = self._samples(view, pixels, depths, faces, photo)
+        samples = self._samples(slots, pixels, photo, depths, faces)
 
         backed = self.faces.flatten()[outer] >= 0
         near = self._colours(inner)
         if self.views.has_masks:
-            far = torch.rand(len(view), 3, generator=generator, device=view.device)
+            far = torch.rand(len(slots), 3, generator=generator, device=slots.device)
         else:
             # Only the photo knows what is behind. Reading both sides from it keeps the pull unbiased. Where the
             # region cuts the scene, equal sides make it zero.
             within, beyond = (
-                self._places(at.clamp(0, self.faces.numel() - 1))[2][:, :3]
+                self.batch.pixels(at.clamp(0, self.faces.numel() - 1))[2][:, :3]
                 for at in (2 * inner - outer, 2 * outer - inner)
             )
             cut = box_distance(samples.anchors, self.model.region.extent) > -_WALL * self.model.local_pixel_width

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from nerfstudio.cameras.camera_optimizers import CameraOptimizer, CameraOptimizerConfig
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.cameras.lie_groups import exp_map_SO3xR3
 from torch import Tensor
+from tyro.conf import Suppress
 
 from adele_ns.geometry.pose_adjustment import Poses
+
+
+@dataclass
+class CameraOptimiserConfig(CameraOptimizerConfig):
+    """Refining the poses."""
+
+    mode: Literal["off", "SO3xR3"] = "SO3xR3"
+    """SO3xR3 corrects the poses if the photos clearly fit better that way."""
+
+    trans_l2_penalty: Suppress[float] = 0.0
+    rot_l2_penalty: Suppress[float] = 0.0
+
+    @classmethod
+    def switched(cls, on: bool) -> CameraOptimiserConfig:
+        return cls(mode="SO3xR3" if on else "off")
 
 
 class AdeleCameraOptimizer(CameraOptimizer):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, normalize
+from torch.nn.functional import normalize
 
 from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.viewing.snapshot import Snapshot, Visibility
@@ -95,8 +95,3 @@ class Frame:
         image = values.new_full((*self.hit.shape, values.shape[-1]), elsewhere)
         image[self.hit] = values
         return image
-
-
-def averaged(image: Tensor, samples: int) -> Tensor:
-    """[H, W, C] from [H * samples, W * samples, C]."""
-    return avg_pool2d(image.permute(2, 0, 1), samples).permute(1, 2, 0)

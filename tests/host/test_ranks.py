@@ -19,14 +19,14 @@ from adele_ns.host.trainer import AdeleTrainer
 WATCHED_FOLLOWER = """
 import sys, torch
 from adele_ns.host.ranks import follower
-from adele_ns.training.optimisation import Optimisation
-path, step = sys.argv.pop(1), Optimisation.step
+from adele_ns.host.loop import TrainingLoop
+path, step = sys.argv.pop(1), TrainingLoop.step
 def watched(self, index):
     losses = step(self, index)
-    if index + 2 == self.schedule.steps:
-        torch.save((self.model.state_dict(), losses), path)
+    if index + 2 == self.optimisation.schedule.steps:
+        torch.save((self.optimisation.model.state_dict(), losses), path)
     return losses
-Optimisation.step = watched
+TrainingLoop.step = watched
 follower.main()
 """
 
@@ -45,9 +45,11 @@ def test_ranks_draw_different_views_and_keep_one_reconstruction(
 
     def watched(self, step):
         losses = iteration(self, step)
-        sizes.append(len(self.optimisation.model.grid.points))
+        sizes.append(len(self.loop.optimisation.model.grid.points))
         if step == 22:
-            ours.extend([{name: part.clone() for name, part in self.optimisation.model.state_dict().items()}, losses])
+            ours.extend(
+                [{name: part.clone() for name, part in self.loop.optimisation.model.state_dict().items()}, losses]
+            )
         return losses
 
     monkeypatch.setattr(AdeleTrainer, "train_iteration", watched)
@@ -69,7 +71,7 @@ def test_another_machine_needs_no_files_and_can_stop_a_paused_run(
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     run, machines = copy_run(4), ["--machine.num-machines=2", f"--machine.dist-url=file://{tmp_path}/meeting"]
     other = launch("ns-train", "adele", *machines, "--machine.machine-rank=1")
-    save, waits = AdeleTrainer.save_if_at_rest, []
+    waits = []
 
     class Pauser:
         """In the viewer's place: pauses after a step, then has the other machine signalled."""
@@ -82,7 +84,7 @@ def test_another_machine_needs_no_files_and_can_stop_a_paused_run(
                 self.trainer.training_state = "paused"
                 waits.append(steps_done)
             if waits.count(steps_done) == 20:
-                assert save(self.trainer)
+                self.trainer.save_checkpoint(self.trainer.step)
                 other.child.send_signal(signal.SIGINT)
 
         def close(self):

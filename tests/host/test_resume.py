@@ -104,14 +104,14 @@ def test_a_full_disk_keeps_the_last_checkpoint(step_at, copy_run, call):
 
 
 def test_a_non_finite_gradient_reaches_neither_checkpoint_nor_mesh(step_at, copy_run, call, monkeypatch):
-    step = Optimisation.step
+    step = Optimisation.begin_step
 
     def poisoned(self, index):
         if index == 299:
             self.model.field.shape.grid.table.register_hook(lambda gradient: gradient * torch.nan)
         return step(self, index)
 
-    monkeypatch.setattr(Optimisation, "step", poisoned)
+    monkeypatch.setattr(Optimisation, "begin_step", poisoned)
     run = copy_run(9)
     with pytest.raises(SystemExit, match="non-finite"):
         call("ns-train", "adele", "--load-config", run / "config.yml")
@@ -129,3 +129,7 @@ def test_a_new_run_never_takes_over_a_folder(trained, capture, call):
 def test_a_plan_cannot_change_midway(trained, call, option):
     with pytest.raises(SystemExit, match="continues only"):
         call("ns-train", "adele", "--load-dir", trained / "nerfstudio_models", option)
+
+
+def test_any_step_can_be_saved(step_at):
+    assert list(step_at.values()) == list(range(29, 300, 30))

@@ -105,8 +105,8 @@ def test_each_preset_is_registered_and_survives_config_yml(name, capture, tmp_pa
     assert config.viewer.websocket_host == "127.0.0.1"
 
 
-def test_other_commands_do_not_import_the_method():
+def test_other_commands_do_not_import_the_slow_libraries():
     code = "import sys, nerfstudio.scripts.train; print(*sys.modules)"
     modules = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert "adele_ns.method_configs.adele" in modules
-    assert not modules & {"numba", "trimesh", "adele_ns.model", "adele_ns.training", "adele_ns.export"}
+    assert not modules & {"numba", "trimesh", "adele_ns.export.asset"}

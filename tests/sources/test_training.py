@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from adele_ns.method_configs import adele_scene
 from nerfstudio.scripts.train import main
 
 from adele_ns.host.run import open_run
+from adele_ns.method_configs import adele_scene
 
 from .world import RADIUS, World, signed_distance, write_with_depth
 

@@ -111,6 +111,18 @@ def test_photos_embeddings_learn_their_lighting(shapes, tiny):
     assert colours[::2].mean() < 0.8 * colours[1::2].mean()
 
 
+@pytest.mark.usefixtures("hasty_start")
+def test_crops_give_the_samples_and_patches_of_the_whole_views(shapes, tiny):
+    optimisation = started(tiny("adele"), shapes.views(shapes.cup, size=64), 10)
+    whole, draws = optimisation.sampler.batch(0), []
+    for batch in whole, whole.cropped(2, 4, 60, 58):
+        optimisation.mesh.rasterise(batch)
+        draws.append(optimisation.mesh.draws)
+    assert (draws[0].interior.pixels == draws[1].interior.pixels).float().mean() > 0.99
+    assert (draws[0].patches.relief - draws[1].patches.relief).abs().median() < 1e-6
+    assert (draws[0].patches.sources == draws[1].patches.sources).float().mean() > 0.95
+
+
 def test_a_vanished_surface_is_an_error(shapes, paper):
     optimisation = started(paper, shapes.views(shapes.ball, size=32), 10)
     optimisation.model.field.shape.output.bias.data += 5

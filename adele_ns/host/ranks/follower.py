@@ -1,4 +1,4 @@
-"""Every rank but 0. It does not import nerfstudio."""
+"""Every rank but 0."""
 
 from __future__ import annotations
 
@@ -6,33 +6,30 @@ import json
 import os
 import sys
 from threading import Thread
-from typing import TYPE_CHECKING
 
 import torch
 
+from adele_ns.host.loop import TrainingLoop
+from adele_ns.host.options import AdeleMachineConfig
 from adele_ns.host.ranks.group import Seat, machine_group, seated
 from adele_ns.host.ranks.job import agreed_move, shared
-from adele_ns.training.reconstruction import Reconstruction
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
 from adele_ns.utils.devices import choose_device
 from adele_ns.utils.signals import deferred_signals, stopped_status
-
-if TYPE_CHECKING:
-    from adele_ns.host.config import AdeleMachineConfig
 
 
 def follow(device: torch.device) -> int:
     """Take rank 0's steps with it. Returns the exit status."""
     job = shared(None)
-    optimisation = job.begin(Reconstruction(job.settings).to(device))
+    loop = TrainingLoop(job.config.pipeline.setup(device=device, photos=len(job.views)), job)
     index = job.checkpoint["step"] + 1 if job.checkpoint else 0
     with deferred_signals() as signals:
-        while index < job.steps:
-            move = agreed_move(optimisation, stop=bool(signals))
+        while index < job.config.max_num_iterations:
+            move = agreed_move(stop=bool(signals))
             if move == "stop":
                 return stopped_status(signals)
             if move == "step":
-                optimisation.step(index)
+                loop.step(index)
                 index += 1
     return 0
 

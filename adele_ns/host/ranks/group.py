@@ -15,18 +15,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from threading import Event, Thread
-from typing import TYPE_CHECKING
 
-import numba
 import torch
 from torch import distributed
 
 from adele_ns.errors import AdeleError
+from adele_ns.host.options import AdeleMachineConfig
 from adele_ns.utils.console import say
 from adele_ns.utils.devices import choose_device
-
-if TYPE_CHECKING:
-    from adele_ns.host.config import AdeleMachineConfig
 
 FOLLOWER = [sys.executable, "-m", "adele_ns.host.ranks.follower"]
 TIMEOUT = timedelta(minutes=30)
@@ -72,11 +68,14 @@ def machine_group(machine: AdeleMachineConfig) -> Iterator[None]:
 @contextmanager
 def seated(seat: Seat) -> Iterator[None]:
     """Be one rank of the group, with a share of the machine's cores."""
-    backend, threads = "gloo", (torch.get_num_threads(), numba.get_num_threads())
+    import numba
+
+    backend, threads = "gloo", {library: library.get_num_threads() for library in (numba, torch)}
     if seat.device.type == "cuda":
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(seat.device)
-    _use_threads(*(max(count // seat.per_machine, 1) for count in threads))
+    for library, count in threads.items():
+        library.set_num_threads(max(count // seat.per_machine, 1))
     try:
         distributed.init_process_group(backend, seat.url, TIMEOUT, seat.size, seat.rank)
         yield
@@ -85,13 +84,9 @@ def seated(seat: Seat) -> Iterator[None]:
             raise
         raise AdeleError(f"{LOST} PyTorch says: {str(error).splitlines()[0]}") from error
     finally:
-        _use_threads(*threads)
+        for library, count in threads.items():
+            library.set_num_threads(count)
     distributed.destroy_process_group()  # not after a failure, when NCCL would wait for the others
-
-
-def _use_threads(for_torch: int, for_numba: int) -> None:
-    numba.set_num_threads(for_numba)
-    torch.set_num_threads(for_torch)
 
 
 @contextmanager

@@ -11,12 +11,8 @@ import torch.distributed as dist
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
-from adele_ns.host.checkpoints import Checkpoint, restore
-from adele_ns.kernels.backends import select
-from adele_ns.kernels.choice import BackendChoice
-from adele_ns.settings import Settings
-from adele_ns.training.optimisation import Optimisation
-from adele_ns.training.reconstruction import Reconstruction
+from adele_ns.host.checkpoints import Checkpoint
+from adele_ns.host.options import TrainerOptions
 from adele_ns.utils import distributed
 
 
@@ -24,24 +20,11 @@ from adele_ns.utils import distributed
 class Job:
     """Its tensors are on the CPU. It starts from the checkpoint if it has one."""
 
-    settings: Settings
-    backends: BackendChoice
-    steps: int
-    seed: int
+    config: TrainerOptions
     views: Views
     region: Region | None
     depths: Depths | None
     checkpoint: Checkpoint | None
-
-    def begin(self, reconstruction: Reconstruction) -> Optimisation:
-        select(self.backends, reconstruction.centre.device)
-        optimisation = Optimisation(reconstruction, self.views, self.steps, self.seed, self.region)
-        if self.checkpoint:
-            restore(reconstruction, self.checkpoint)
-            optimisation.load_state_dict(self.checkpoint["optimisation"])
-        else:
-            optimisation.start(self.depths)
-        return optimisation
 
 
 def shared(job: Job | None) -> Job:
@@ -52,13 +35,8 @@ def shared(job: Job | None) -> Job:
     return parcel[0]
 
 
-def can_rest(optimisation: Optimisation) -> bool:
-    """A few steps share one rasterisation, which checkpoints leave out. Only between those is resuming exact."""
-    return optimisation.mesh.spent
-
-
-def agreed_move(optimisation: Optimisation, stop: bool, pause: bool = False) -> Literal["step", "wait", "stop"]:
+def agreed_move(stop: bool, pause: bool = False) -> Literal["step", "wait", "stop"]:
     """What all ranks do next, given this one's wishes. Each calls it before every step."""
-    if not distributed.anyone((stop or pause) and can_rest(optimisation)):
+    if not distributed.anyone(stop or pause):
         return "step"
     return "stop" if distributed.anyone(stop) else "wait"

@@ -13,8 +13,9 @@ from threading import Thread
 from viser import Icon, ViserServer
 
 from adele_ns.errors import AdeleError
-from adele_ns.host.hooks import EXPORT
 from adele_ns.utils.console import say
+
+EXPORT = "nerfstudio.scripts.exporter"
 
 
 class ExportButton:

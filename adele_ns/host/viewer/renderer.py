@@ -7,7 +7,7 @@ import time
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -17,9 +17,6 @@ from nerfstudio.viewer_legacy.server.viewer_utils import IOChangeException
 from torch import Tensor
 
 from adele_ns.viewing.frame import OUTPUTS, Frame
-
-if TYPE_CHECKING:
-    from adele_ns.host.viewer.viewer import AdeleViewer
 
 SHRINKAGE = {"low_move": 3, "low_static": 3, "high": 1}
 VOLUMETRIC_SHRINKAGE = {"low_move": 8, "low_static": 4, "high": 1}
@@ -34,7 +31,8 @@ class Renderer(RenderStateMachine):
     TaskQueue return pictures on the CPU, so that this thread stays off the GPU.
     """
 
-    viewer: AdeleViewer
+    viewer: Any
+    """The AdeleViewer that starts it."""
     output_keys: Any
 
     def run(self) -> None:

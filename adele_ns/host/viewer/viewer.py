@@ -8,9 +8,10 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nerfstudio.configs.base_config import ViewerConfig
+from nerfstudio.engine.trainer import Trainer
 from nerfstudio.viewer.render_state_machine import RenderAction
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 from torch import Tensor
@@ -20,7 +21,6 @@ from adele_ns.data.dataset import pixel_batch
 from adele_ns.data.outputs import host_cameras
 from adele_ns.geometry.views import Views
 from adele_ns.host.pipeline import AdelePipeline
-from adele_ns.host.run import refined_views
 from adele_ns.host.viewer.export_button import ExportButton
 from adele_ns.host.viewer.overlays import Overlays, in_viewer_units
 from adele_ns.host.viewer.renderer import Renderer
@@ -30,9 +30,6 @@ from adele_ns.utils.console import say
 from adele_ns.viewing.frame import OUTPUTS
 from adele_ns.viewing.snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from adele_ns.host.trainer import AdeleTrainer
-
 IDLE_TRAINING_SHARE = 0.95
 THUMBNAIL_SIDE = 100
 
@@ -40,7 +37,7 @@ THUMBNAIL_SIDE = 100
 class AdeleViewer(Viewer):
     """Training keeps half of the time while the camera moves, and the "Train Util" share while it rests."""
 
-    trainer: AdeleTrainer | None
+    trainer: Trainer | None
     pipeline: AdelePipeline
 
     def __init__(
@@ -119,7 +116,7 @@ class AdeleViewer(Viewer):
 
     def greet(self, client: ClientHandle) -> None:
         """Draw the cameras for the first browser, and start each just ahead of a photo, orbiting the region."""
-        views = refined_views(self.pipeline.datamanager, self.reconstruction)
+        views = self.pipeline.datamanager.refined_views(self.reconstruction.poses)
         if not self.camera_handles:
             super().init_scene(Thumbnails(views), "training")  # type: ignore[arg-type]
         eyes, centre = views.cameras.eyes, self.reconstruction.region.centre.cpu()
@@ -147,9 +144,8 @@ class AdeleViewer(Viewer):
             self._trigger_rerender()
 
     def _save(self) -> None:
-        saved = False
-        while self.trainer and not saved:
-            saved = self.tasks.call(self.trainer.save_if_at_rest)
+        if trainer := self.trainer:
+            self.tasks.call(lambda: trainer.save_checkpoint(self.step - 1))
 
 
 class Thumbnails:
