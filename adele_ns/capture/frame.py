@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from adele_ns.capture.lens import Lens
 from adele_ns.capture.shots import Shot
-from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.cameras import Pinholes, meeting_point
 from adele_ns.geometry.region import Region
 
 Box = tuple[float, float, float, float, float, float]
@@ -16,14 +16,6 @@ Box = tuple[float, float, float, float, float, float]
 
 CLOCKWISE_TURNS = {3: 2, 6: 1, 8: 3}
 """The quarter turns that show a stored photo upright, by EXIF orientation."""
-
-
-def meeting_point(eyes: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """The point nearest to rays [N, 3] with unit directions. Parallel rays give a point among their eyes."""
-    middle = eyes.mean(0)
-    across = np.eye(3) - directions[:, :, None] * directions[:, None]
-    pull = np.einsum("nij,nj->i", across, eyes - middle) / len(eyes)
-    return middle + np.linalg.solve(across.mean(0) + 1e-3 * np.eye(3), pull)
 
 
 def upward(rotations: np.ndarray) -> np.ndarray | None:

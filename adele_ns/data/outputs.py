@@ -27,11 +27,12 @@ def host_cameras(cameras: Pinholes, lenses: list[Lens] | None = None) -> Cameras
 
 
 def pinholes(cameras: Cameras) -> Pinholes:
-    """The inverse of `host_cameras`, without any distortion."""
-    cameras = cameras.to("cpu")
-    poses = cameras.camera_to_worlds[:, :3].float() * torch.from_numpy(FLIP_YZ).float()
-    intrinsics = torch.cat([cameras.fx, cameras.fy, cameras.cx, cameras.cy], -1).float()
-    return Pinholes(intrinsics, poses[..., :3], poses[..., 3], torch.cat([cameras.width, cameras.height], -1))
+    """The inverse of `host_cameras`, without any distortion. A single camera becomes a batch of one."""
+    poses = cameras.camera_to_worlds[..., :3, :].reshape(-1, 3, 4).float()
+    poses = poses * poses.new_tensor(FLIP_YZ)
+    intrinsics = torch.cat([cameras.fx, cameras.fy, cameras.cx, cameras.cy], -1).reshape(-1, 4).float()
+    sizes = torch.cat([cameras.width, cameras.height], -1).reshape(-1, 2)
+    return Pinholes(intrinsics, poses[..., :3], poses[..., 3], sizes)
 
 
 def dataparser_outputs(shots: list[Shot], lenses: list[Lens], model_to_input: np.ndarray) -> DataparserOutputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,3 +72,14 @@ class Pinholes:
     def pixel_width(self, point: Tensor) -> float:
         """The median width of a pixel at a point [3], in the world's units."""
         return float(((self.eyes - point).norm(dim=-1) / self.intrinsics[:, 0]).median())
+
+
+def meeting_point(eyes: np.ndarray, directions: np.ndarray, damping: float = 1e-3) -> np.ndarray:
+    """The point nearest to rays [N, 3] with unit directions, by least squares.
+
+    Rays whose angles are below about sqrt(damping) count as parallel, and give a point among their eyes.
+    """
+    middle = eyes.mean(0)
+    across = np.eye(3) - directions[:, :, None] * directions[:, None]
+    pull = np.einsum("nij,nj->i", across, eyes - middle) / len(eyes)
+    return middle + np.linalg.solve(across.mean(0) + damping * np.eye(3), pull)

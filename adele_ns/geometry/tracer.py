@@ -11,8 +11,8 @@ class Tracer:
     """Embree's floats are single, so it gets the mesh centred and scaled."""
 
     def __init__(self, mesh: trimesh.Trimesh) -> None:
-        self.mesh, self._centre, self._scale = mesh, mesh.bounds.mean(0), mesh.scale
-        self._scene = o3d.t.geometry.RaycastingScene()
+        self.mesh, self._scene = mesh, o3d.t.geometry.RaycastingScene()
+        self._centre, self._scale = (mesh.bounds.mean(0), mesh.scale) if len(mesh.faces) else (0.0, 1.0)
         self._scene.add_triangles(self._local(mesh.vertices), np.array(mesh.faces, np.uint32))
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,6 +28,11 @@ class Tracer:
         hit = np.isfinite(found["t_hit"].numpy())
         uv = found["primitive_uvs"].numpy()[hit].astype(float)
         return hit, found["primitive_ids"].numpy()[hit], np.column_stack([1 - uv.sum(-1), uv])
+
+    def first_hits(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[...] each ray's distance, in lengths of its direction and infinite for a miss, and its triangle."""
+        found = self._scene.cast_rays(self._rays(origins, directions))
+        return found["t_hit"].numpy(), found["primitive_ids"].numpy().astype(np.int64)
 
     def blocks(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """[N] whether the surface crosses each segment."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from adele_ns.errors import AdeleError
-from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.cameras import Pinholes, meeting_point
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
@@ -27,9 +27,8 @@ def _focus(views: Views) -> Tensor:
     cameras = views.cameras
     everyone = torch.arange(len(cameras), device=cameras.eyes.device)
     axes = torch.nn.functional.normalize(cameras.directions(everyone, cameras.sizes / 2), dim=-1)
-    across = torch.eye(3, device=axes.device) - axes[:, :, None] * axes[:, None]
-    meeting = torch.linalg.pinv(across.sum(0)) @ (across @ cameras.eyes[..., None]).sum(0)[:, 0]
-    candidates = [meeting]
+    meeting = meeting_point(cameras.eyes.double().numpy(force=True), axes.double().numpy(force=True), damping=1e-6)
+    candidates = [axes.new_tensor(meeting)]
     if views.points is not None and len(views.points):
         candidates.append(views.points.median(0).values)
     # Cameras that slide sideways look along parallel axes; they share the most some way ahead.

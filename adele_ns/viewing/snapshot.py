@@ -13,6 +13,7 @@ from nerfstudio.data.scene_box import OrientedBox
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from adele_ns.data.outputs import pinholes
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.kernels.raster import rasterise
@@ -44,7 +45,7 @@ class Snapshot:
         distorted = camera.distortion_params is not None and bool(camera.distortion_params.any())
         if crop is not None or distorted or int(camera.camera_type) != CameraType.PERSPECTIVE.value:
             return self.cast(camera.generate_rays(camera_indices=0, keep_shape=True, obb_box=crop))
-        return self.rasterise(_pinhole(camera))
+        return self.rasterise(pinholes(camera))
 
     def rasterise(self, camera: Pinholes) -> Visibility:
         camera = camera.to(self.mesh.vertices.device)
@@ -58,29 +59,18 @@ class Snapshot:
     def cast(self, rays: RayBundle) -> Visibility:
         origins, directions = rays.origins.float(), normalize(rays.directions.float(), dim=-1)
         near = origins.new_zeros(1) if rays.nears is None else rays.nears
-        starts = torch.cat([origins + near * directions, directions], -1)
-        found = self._scene.cast_rays(starts.numpy(force=True))
-        distances = torch.from_numpy(found["t_hit"].numpy()).to(origins.device) + near[..., 0]
+        found = self._tracer.first_hits((origins + near * directions).numpy(force=True), directions.numpy(force=True))
+        distances, faces = (torch.from_numpy(part).to(origins.device) for part in found)
+        distances = distances + near[..., 0]
         if rays.fars is not None:
             distances = distances.masked_fill(distances > rays.fars[..., 0], torch.inf)
-        faces = torch.from_numpy(found["primitive_ids"].numpy().astype("int64")).to(origins.device)
         faces = faces.masked_fill(distances.isinf(), -1)
         return Visibility(origins, directions, rays.pixel_area[..., 0].sqrt(), faces, distances)
 
     @cached_property
-    def _scene(self) -> Any:
-        import open3d  # slow, and most frames are rasterised
+    def _tracer(self) -> Any:
+        from trimesh import Trimesh
 
-        scene = open3d.t.geometry.RaycastingScene()
-        if len(self.mesh.faces):
-            scene.add_triangles(
-                self.mesh.vertices.numpy(force=True), self.mesh.faces.numpy(force=True).astype("uint32")
-            )
-        return scene
+        from adele_ns.geometry.tracer import Tracer  # slow to import, and most frames are rasterised
 
-
-def _pinhole(camera: Cameras) -> Pinholes:
-    pose = camera.camera_to_worlds.reshape(1, 3, 4).float()
-    intrinsics = torch.cat([camera.fx, camera.fy, camera.cx, camera.cy], -1).reshape(1, 4).float()
-    size = torch.cat([camera.width, camera.height], -1).reshape(1, 2)
-    return Pinholes(intrinsics, pose[..., :3] * pose.new_tensor([1, -1, -1]), pose[..., 3], size)
+        return Tracer(Trimesh(self.mesh.vertices.numpy(force=True), self.mesh.faces.numpy(force=True), process=False))

@@ -106,3 +106,13 @@ def test_thinning_leaves_no_close_pair_and_no_gap():
     kept = thinned(points, 0.1)
     assert np.sort(np.linalg.norm(kept[:, None] - kept, axis=-1), -1)[:, 1].min() > 0.1
     assert cloud_distances(points, kept).max() <= 0.1
+
+
+def test_rays_find_the_first_triangle_and_miss_an_empty_mesh(sheet):
+    near, far = sheet((-1, 1), (-1, 1), 1), sheet((-9, 9), (-9, 9), 20)
+    origins, up = np.array([[0.1, 0.2, 0], [5, 2, 0], [50, 0, 0]]), np.array([0, 0, 2.0])
+    distances, faces = Tracer(near + far).first_hits(origins, up)
+    assert distances == pytest.approx([0.5, 10, np.inf])
+    assert faces[0] < len(near.faces) <= faces[1]
+    empty = trimesh.Trimesh(np.empty((0, 3)), np.empty((0, 3), int), process=False)
+    assert np.isinf(Tracer(empty).first_hits(origins, up)[0]).all()
