@@ -54,9 +54,9 @@ class Benchmark:
         if runs:
             print(run_table(runs), end="\n\n", flush=True)
         if self.kernels:
-            from adele_ns.diagnostics.kernel_timing import time_hash_encoding, time_triangulation
+            from adele_ns.diagnostics.kernel_timing import kernel_timings
 
-            timings = [asdict(timer(self.kernel_points)) for timer in (time_hash_encoding, time_triangulation)]
+            timings = list(kernel_timings(self.kernel_points))
             (folder / "results.json").write_text(json.dumps(results | {"kernels": timings}, indent=1))
             print(kernel_table(timings), end="\n\n")
         print(f"Figures: {folder / 'results.json'}")

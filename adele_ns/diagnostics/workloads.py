@@ -22,6 +22,8 @@ from adele_ns.kernels.marching import march
 from adele_ns.kernels.patches import Patches, correlate
 from adele_ns.kernels.raster import Outline, rasterise, trace_outline
 
+LEVELS, COARSEST, FINEST = 16, 32, 2048
+"""The paper's hash grid."""
 _VIEWS, _REACH, _RADIUS = 4, 3.0, 0.6
 
 
@@ -50,15 +52,16 @@ class Workload:
     """As a share of the typical value."""
 
 
-def _random(*shape: int, device: torch.device) -> Tensor:
+def uniform(*shape: int, device: torch.device) -> Tensor:
     """Uniform in 0..1, and the same on every device."""
     return torch.rand(shape, generator=torch.Generator().manual_seed(sum(shape))).to(device)
 
 
-def hash_encodings(samples: int, layout: HashLayout, device: torch.device) -> Iterator[Workload]:
+def hash_encodings(samples: int, log2_table: int, device: torch.device) -> Iterator[Workload]:
     """Forward, and backward to the table: first without the Jacobian, then with it."""
-    points, table = _random(samples, 3, device=device), _random(layout.entries, FEATURES, device=device)
-    cotangents = _random(layout.width, samples, device=device), _random(3, layout.width, samples, device=device)
+    layout = HashLayout.geometric(LEVELS, log2_table, COARSEST, FINEST)
+    points, table = uniform(samples, 3, device=device), uniform(layout.entries, FEATURES, device=device)
+    cotangents = uniform(layout.width, samples, device=device), uniform(3, layout.width, samples, device=device)
     table.requires_grad_()
 
     def with_gradient(*outputs: Tensor) -> tuple[Tensor, ...]:
@@ -101,10 +104,10 @@ def _rasterisations(mesh: Mesh, cameras: Pinholes, size: str) -> Iterator[Worklo
 
 def _correlation(cameras: Pinholes, sizes: Sizes) -> Workload:
     device, count = cameras.eyes.device, sizes.patches
-    coarse = _random(1, _VIEWS, sizes.height // 4, sizes.width // 4, device=device)
+    coarse = uniform(1, _VIEWS, sizes.height // 4, sizes.width // 4, device=device)
     images = (255 * interpolate(coarse, (sizes.height, sizes.width), mode="bilinear")[0]).byte()
     views, offsets = torch.arange(count, device=device) % _VIEWS, square_offsets(5, device)
-    centres = ((0.2 + 0.6 * _random(count, 2, device=device)) * cameras.sizes[0]).floor() + 0.5
+    centres = ((0.2 + 0.6 * uniform(count, 2, device=device)) * cameras.sizes[0]).floor() + 0.5
     values = take(images, cut(images, views, centres, offsets)).float()
     weights, template = weighted_template(values, torch.ones_like(values))
     sources = (views[:, None] + torch.arange(1, _VIEWS, device=device)) % _VIEWS
@@ -120,11 +123,11 @@ def _correlation(cameras: Pinholes, sizes: Sizes) -> Workload:
 
 def workloads(sizes: Sizes, device: torch.device) -> Iterator[Workload]:
     """Built one at a time, around a ball."""
-    yield from hash_encodings(sizes.samples, HashLayout.geometric(16, sizes.log2_table, 32, 2048), device)
+    yield from hash_encodings(sizes.samples, sizes.log2_table, device)
 
     count, cameras = sizes.grid_points, _cameras(sizes).to(device)
-    radii = _RADIUS + (_random(count, 1, device=device) - 0.5) * 8 / count**0.5
-    points = torch.cat([hull_corners(device), normalize(_random(count, 3, device=device) - 0.5) * radii])
+    radii = _RADIUS + (uniform(count, 1, device=device) - 0.5) * 8 / count**0.5
+    points = torch.cat([hull_corners(device), normalize(uniform(count, 3, device=device) - 0.5) * radii])
     values = points.norm(dim=1) - _RADIUS
     with using("reference"):
         with using("numba"):

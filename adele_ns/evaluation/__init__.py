@@ -1,1 +1,1 @@
-"""Error measures, the datasets' protocols and the benchmark."""
+"""Error measures and the datasets' protocols."""

@@ -6,7 +6,7 @@ from time import perf_counter
 
 import torch
 
-_MOST_RUNS = 30
+_MOST_RUNS, _MOST_SECONDS = 30, 0.3
 
 
 def seconds_taken(job: Callable[[], object], device: torch.device) -> float:
@@ -20,9 +20,9 @@ def seconds_taken(job: Callable[[], object], device: torch.device) -> float:
     return now() - begun
 
 
-def median_seconds(job: Callable[[], object], device: torch.device, budget: float = 0.3) -> float:
-    """Of as many runs as start within the budget's seconds. Run the job once before, to leave out compilation."""
+def median_seconds(job: Callable[[], object], device: torch.device) -> float:
+    """Of as many runs as start within a short time. Run the job once before, to leave out compilation."""
     times: list[float] = []
-    while sum(times) < budget and len(times) < _MOST_RUNS:
+    while sum(times) < _MOST_SECONDS and len(times) < _MOST_RUNS:
         times.append(seconds_taken(job, device))
     return median(times)
