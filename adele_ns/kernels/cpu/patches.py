@@ -108,37 +108,15 @@ def _block(start: int, patches: tuple[Array, ...], planes: Array, scores: Array,
 
 
 @threaded
-def _correlate(
-    images: Array,
-    transfers: Array,
-    offsets: Array,
-    views: Array,
-    centres: Array,
-    weights: Array,
-    template: Array,
-    relief: Array,
-    sources: Array,
-    planes: Array,
-    scores: Array,
-    slopes: Array,
-) -> None:
+def _correlate(patches: tuple[Array, ...], planes: Array, scores: Array, slopes: Array) -> None:
     for block in prange(-(-len(planes) // B)):
-        patches = images, transfers, offsets, views, centres, weights, template, relief, sources
         _block(np.int64(block) * B, patches, planes, scores, slopes)
 
 
 def correlate(patches: Patches, planes: Tensor, with_slopes: bool) -> tuple[Tensor, Tensor | None]:
     scores = planes.new_empty(patches.sources.shape)
     slopes = planes.new_empty(3 * with_slopes, *scores.shape)
-    _correlate(
-        array(patches.images, np.uint8),
-        array(patches.transfers),
-        array(patches.offsets),
-        array(patches.views, np.int64),
-        *map(array, (patches.centres, patches.weights, patches.template, patches.relief)),
-        array(patches.sources, np.int64),
-        array(planes),
-        scores.numpy(),
-        slopes.numpy(),
-    )
+    types = {"images": np.uint8, "views": np.int64, "sources": np.int64}
+    arrays = tuple(array(part, types.get(name, f32)) for name, part in vars(patches).items())
+    _correlate(arrays, array(planes), scores.numpy(), slopes.numpy())
     return scores, slopes if with_slopes else None
