@@ -6,7 +6,6 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from nerfstudio.engine.trainer import TrainerConfig
@@ -27,6 +26,7 @@ from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.similarity import Similarity, align
 from adele_ns.sources.targets import MOST_VIEWS_ON_A_CPU, Targets
 from adele_ns.utils.console import say
+from adele_ns.utils.patching import replaced
 
 SIDE_ON_A_CPU, RAYS_AT_ONCE_ON_A_CPU = 96, 1024
 ALONG_Z = (SplatfactoModel, SurfaceModel)
@@ -35,7 +35,7 @@ ALONG_Z = (SplatfactoModel, SurfaceModel)
 
 def run_depths(scene: Scene, config_path: Path) -> Depths:
     """Renders our cameras in the run's frame, which is found from the photos that the two share."""
-    pipeline = _open(config_path)
+    pipeline = open_other_run(config_path)
     to_run = _frame_of(pipeline, scene, config_path)
     model = pipeline.model
     targets = Targets(scene) if model.device.type == "cuda" else Targets(scene, MOST_VIEWS_ON_A_CPU, SIDE_ON_A_CPU)
@@ -44,7 +44,7 @@ def run_depths(scene: Scene, config_path: Path) -> Depths:
     return targets.depths(_render(model, cameras[view : view + 1]) / to_run.scale for view in range(len(cameras)))
 
 
-def _open(config_path: Path) -> Pipeline:
+def open_other_run(config_path: Path) -> Pipeline:
     """With nerfstudio's loader, which runs whatever the config and the checkpoint name."""
     if not config_path.is_file():
         raise AdeleError(f"{config_path} is not a file. depth-run takes the path of a run's config.yml.")
@@ -64,7 +64,7 @@ def _open(config_path: Path) -> Pipeline:
 
     rays = None if torch.cuda.is_available() else RAYS_AT_ONCE_ON_A_CPU
     # nerfacto's scheduler leaves numpy scalars in its checkpoints, which torch otherwise refuses.
-    with patch.object(torch, "load", partial(torch.load, weights_only=False)), torch.random.fork_rng(devices=[]):
+    with replaced(torch, "load", partial(torch.load, weights_only=False)), torch.random.fork_rng(devices=[]):
         try:
             _, pipeline, path, _ = eval_setup(config_path, rays, "inference", prepared)
         except AdeleError:
@@ -91,7 +91,7 @@ def _frame_of(pipeline: Pipeline, scene: Scene, config_path: Path) -> Similarity
     if len(pairs) < 3:
         raise AdeleError(f"The run {config_path} was trained on other photos: fewer than three of the names match.")
     here, there = torch.tensor(pairs).unbind(1)
-    alignment = align(scene.train.cameras[here], pinholes(dataset.cameras)[there])
+    alignment = align(scene.train.cameras[here], pinholes(dataset.cameras).to("cpu")[there])
     if not alignment.holds:
         raise AdeleError(f"The poses of the run {config_path} are not those of this capture, in any frame.")
     return alignment

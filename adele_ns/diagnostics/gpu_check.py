@@ -20,7 +20,7 @@ from adele_ns.kernels.backends import KERNELS, in_use
 from adele_ns.settings import PRESETS
 from adele_ns.utils.console import reported_failures
 from adele_ns.utils.devices import choose_device
-from adele_ns.utils.launch import new_folder
+from adele_ns.utils.launch import new_folder, train
 from adele_ns.utils.timing import seconds_taken
 
 OUTPUT = Path("outputs/gpu-check")
@@ -75,10 +75,12 @@ def _baseline(scene: Path, run: TimedRun, device: torch.device) -> None:
 
     folder, corners = new_folder(OUTPUT), run.reconstruction.region.corners()
     torch.cuda.empty_cache()
-    training = seconds_taken(lambda: splatfacto.train(scene, folder), device)
-    _row("splatfacto, the whole ns-train command", "gsplat", f"{training:.1f} s")
-    fusion = seconds_taken(lambda: splatfacto.export(folder, corners), device)
-    _row("  TSDF fusion", "", f"{fusion:.1f} s", str(folder / "tsdf.ply"))
+    with (folder / "splatfacto.log").open("w") as log:
+        training = train("splatfacto", scene, folder / "baseline", splatfacto.FLAGS, log, last="nerfstudio_models")
+    _row("splatfacto, the whole ns-train command", "gsplat", f"{training.seconds:.1f} s")
+    config, mesh = training.folder / "config.yml", folder / "tsdf.ply"
+    fusion = seconds_taken(lambda: splatfacto.export(config, corners, mesh), device)
+    _row("  TSDF fusion", "", f"{fusion:.1f} s", str(mesh))
 
 
 def _teapot() -> Path | None:

@@ -5,46 +5,26 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 import trimesh
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.exporter.tsdf_utils import TSDF
 from nerfstudio.models.base_model import Model
-from nerfstudio.utils.eval_utils import eval_setup
 from torch import Tensor
 
-from adele_ns.errors import AdeleError
-from adele_ns.utils.launch import script
+from adele_ns.data.other_run import open_other_run
 
+FLAGS = (
+    "--vis=tensorboard",
+    "--steps-per-eval-image=0",
+    "--steps-per-eval-all-images=0",
+    "--pipeline.model.random-scale=2",  # the cube that holds the cameras
+    "adele-data",
+)
+"""For ns-train. ADELE's dataparser gives both methods the same photos and frame, but no points to start from."""
 _EMPTY = 1e3  # the distance along a ray that meets nothing
-
-
-def arguments(capture: Path, folder: Path) -> list[str]:
-    """For ns-train. ADELE's dataparser gives both methods the same photos and frame, but no points to start from."""
-    return [
-        "splatfacto",
-        f"--data={capture.absolute()}",
-        f"--output-dir={folder.absolute()}",
-        "--experiment-name=baseline",
-        "--timestamp=run",
-        "--vis=tensorboard",
-        "--steps-per-eval-image=0",
-        "--steps-per-eval-all-images=0",
-        "--pipeline.model.random-scale=2",  # the cube that holds the cameras
-        "adele-data",
-    ]
-
-
-def train(capture: Path, folder: Path) -> None:
-    with (folder / "splatfacto.log").open("w") as log:
-        command = [script("ns-train"), *arguments(capture, folder)]
-        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode:
-            raise AdeleError(f"splatfacto did not finish: see {log.name}.")
 
 
 @torch.no_grad()
@@ -65,9 +45,8 @@ def fuse(model: Model, data: DataparserOutputs, corners: Tensor, resolution: int
     return trimesh.Trimesh(vertices.numpy(), mesh.faces.cpu().numpy(), process=False)
 
 
-def export(folder: Path, corners: Tensor) -> None:
-    """Write tsdf.ply for what `train` left in a folder."""
-    with patch.dict(os.environ, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1"):  # its checkpoints hold NumPy scalars
-        pipeline = eval_setup(folder / "baseline/splatfacto/run/config.yml", test_mode="inference")[1]
+def export(config: Path, corners: Tensor, path: Path) -> None:
+    """Write the fused mesh of a finished run."""
+    pipeline = open_other_run(config)
     data = pipeline.datamanager.train_dataset._dataparser_outputs  # type: ignore[union-attr]
-    fuse(pipeline.model, data, corners).export(folder / "tsdf.ply")
+    fuse(pipeline.model, data, corners).export(path)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
@@ -18,6 +17,7 @@ from adele_ns.host.pipeline import AdelePipeline
 from adele_ns.host.run import require_photos
 from adele_ns.utils.console import reported_failures, was_typed
 from adele_ns.utils.devices import choose_device
+from adele_ns.utils.patching import replaced
 
 
 class StockCommand:
@@ -33,7 +33,7 @@ class StockCommand:
                 raise AdeleError("This export is for other methods. An ADELE run is a mesh already: use adele-mesh.")
             if self.kind == "RunViewer":
                 self._use_our_viewer()
-            with patch.object(self.script, "eval_setup", self._eval_setup):
+            with replaced(self.script, "eval_setup", self._eval_setup):
                 self.command.main()
 
     def _use_our_viewer(self) -> None:

@@ -21,15 +21,17 @@ from adele_ns.errors import AdeleError
 @dataclass(frozen=True)
 class Training:
     folder: Path
-    """Holds config.yml, mesh.ply and timings.json."""
+    """Holds config.yml, and for our presets mesh.ply and timings.json."""
     seconds: float
     cpu_seconds: float
     peak_gb: float
     """Resident memory. Linux starts a child's peak at its parent's, so call `train` from a small process."""
 
 
-def train(preset: str, data: Path, folder: Path, flags: Sequence[str] = (), log: IO[str] | None = None) -> Training:
-    """Train into `folder`/`preset`/run. The output goes to `log`, or else to the terminal."""
+def train(
+    preset: str, data: Path, folder: Path, flags: Sequence[str] = (), log: IO[str] | None = None, last: str = "mesh.ply"
+) -> Training:
+    """Train into `folder`/`preset`/run, which must then hold `last`. The output goes to `log`, or to the terminal."""
     folder = folder.absolute()
     place = ["--output-dir", str(folder.parent), f"--experiment-name={folder.name}", "--timestamp", "run"]
     command = [script("ns-train"), preset, "--data", str(data.absolute()), *place, *flags]
@@ -38,7 +40,7 @@ def train(preset: str, data: Path, folder: Path, flags: Sequence[str] = (), log:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     seconds, run = time.perf_counter() - start, folder / preset / "run"
-    if process.returncode or not (run / "mesh.ply").is_file():
+    if process.returncode or not (run / last).exists():
         where = f"see {log.name}" if log else "see its output above"
         raise AdeleError(f"ns-train did not finish (exit status {process.returncode}): {where}.")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import websockets.server
+from viser import _client_autobuild
+
+from adele_ns.utils.patching import replaced
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
 ONLY_OWN_CONTENT = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
@@ -36,7 +38,10 @@ def guarded_server() -> Iterator[None]:
         # Compressing a large mesh would take a core from training.
         return serve(handler, host, port, process_request=guard, compression=None)
 
-    with patch("websockets.server.serve", guarded_serve), patch("viser._client_autobuild.ensure_client_is_built"):
+    with (
+        replaced(websockets.server, "serve", guarded_serve),
+        replaced(_client_autobuild, "ensure_client_is_built", lambda: None),
+    ):
         yield
 
 
