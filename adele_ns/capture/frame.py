@@ -1,7 +1,5 @@
 """The model frame: centred on what the cameras look at, z up, with the cameras within [-1, 1]."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation

@@ -1,7 +1,5 @@
 """Depth rendered by a trained run of another nerfstudio method."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Shots in the form that nerfstudio takes them."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from nerfstudio.cameras.cameras import Cameras, CameraType

@@ -1,7 +1,5 @@
 """Writes the demo's scene: photos and poses in nerfstudio's format, and the true surface."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Photographs a glazed object by ray casting. It shares no code with the reconstruction, so it can check it."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 from trimesh import unitize

@@ -1,7 +1,5 @@
 """The demo's shape: a teapot with a handle (a hole), no lid (a hollow), a slender spout and twisted flutes."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 from skimage.measure import marching_cubes

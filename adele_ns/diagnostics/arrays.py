@@ -3,8 +3,6 @@
 python -m adele_ns.diagnostics.arrays CAPTURE scene.npz
 """
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import fields
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`adele benchmark`. Training and scoring each run in a process of their own, so neither adds to the other's memory."""
 
-from __future__ import annotations
-
 import json
 import os
 import platform

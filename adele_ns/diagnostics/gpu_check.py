@@ -1,7 +1,5 @@
 """The benchmark of `make gpu-check`. With a file of arrays, it needs only torch, triton, numpy, numba and scipy."""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import replace
 from importlib.util import find_spec

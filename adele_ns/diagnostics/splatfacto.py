@@ -3,8 +3,6 @@
 `ns-export tsdf` cannot do the second half: it renders ray bundles, which splatfacto refuses.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import torch

@@ -1,7 +1,5 @@
 """The benchmark's figures as Markdown tables, which read well in a terminal and paste into documents."""
 
-from __future__ import annotations
-
 from typing import Any
 
 COLUMNS = {

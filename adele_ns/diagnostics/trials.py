@@ -1,7 +1,5 @@
 """Every back end that can run here, held against the reference."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

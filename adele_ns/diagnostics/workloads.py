@@ -1,7 +1,5 @@
 """A seeded job for each kernel, to check and time back ends with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """`adele evaluate`. The libraries that scoring needs are slow to import, so they wait until it runs."""
 
-from __future__ import annotations
-
 import json
 import math
 import sys

@@ -1,7 +1,5 @@
 """The distances between two surfaces, which every protocol ends in, and the figures drawn from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Chamfer distances of DTU, BlendedMVS and Stanford-ORB, each as its public evaluation defines it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The picture of an evaluation: the mesh in its own colours and as clay, then both surfaces coloured by error."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

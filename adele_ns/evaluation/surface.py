@@ -1,7 +1,5 @@
 """Reading meshes and point clouds."""
 
-from __future__ import annotations
-
 import codecs
 import io
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The F-score of Tanks and Temples: align by the cameras, refine by ICP, crop, and count near points."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

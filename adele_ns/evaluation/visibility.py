@@ -1,7 +1,5 @@
 """Which parts of a surface the training photos show."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

@@ -1,7 +1,5 @@
 """Quadric edge-collapse simplification of closed manifolds."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

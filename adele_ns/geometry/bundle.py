@@ -1,7 +1,5 @@
 """Bundle adjustment: the poses under which matched pixels agree on their points."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

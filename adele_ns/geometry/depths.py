@@ -1,7 +1,5 @@
 """Depth maps, as the core takes them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """Triangle meshes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """What can be said of a mesh without a true surface: its topology and the shape of its triangles."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 

@@ -1,7 +1,5 @@
 """The box that is reconstructed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

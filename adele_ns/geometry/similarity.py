@@ -1,7 +1,5 @@
 """The similarity between two sets of poses for the same photos, some of which may be wrong."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import torch

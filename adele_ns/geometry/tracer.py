@@ -1,7 +1,5 @@
 """Ray and nearest-point queries on a mesh."""
 
-from __future__ import annotations
-
 import numpy as np
 import open3d as o3d
 import trimesh
@@ -12,7 +10,8 @@ class Tracer:
 
     def __init__(self, mesh: trimesh.Trimesh) -> None:
         self.mesh, self._scene = mesh, o3d.t.geometry.RaycastingScene()
-        self._centre, self._scale = (mesh.bounds.mean(0), mesh.scale) if len(mesh.faces) else (0.0, 1.0)
+        self._centre: np.ndarray = mesh.bounds.mean(0) if len(mesh.faces) else np.zeros(3)
+        self._scale: float = mesh.scale
         self._scene.add_triangles(self._local(mesh.vertices), np.array(mesh.faces, np.uint32))
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

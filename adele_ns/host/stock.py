@@ -1,7 +1,5 @@
 """nerfstudio's own commands on one of our runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType

@@ -1,7 +1,5 @@
 """Writing a file so that a crash leaves the old one or the new one."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

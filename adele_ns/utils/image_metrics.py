@@ -1,7 +1,5 @@
 """How alike two images [H, W, 3] in 0..1 are, over the pixels [H, W] that are usable (by default all)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Runs the real `ns-train` command, and measures it from outside."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

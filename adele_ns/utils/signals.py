@@ -1,7 +1,5 @@
 """Ctrl-C and SIGTERM as requests to stop."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager

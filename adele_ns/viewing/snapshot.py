@@ -1,7 +1,5 @@
 """What rays hit on the mesh, for every kind of nerfstudio camera."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Cures for the viser release that nerfstudio pins."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
