@@ -1,7 +1,5 @@
 """The `adele` command."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from importlib import import_module

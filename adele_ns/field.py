@@ -1,7 +1,5 @@
 """The signed distance field and its colours, as a nerfstudio Field."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The reconstruction, as a nerfstudio Model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Every setting of a reconstruction, and the presets. Moments are fractions of the run, whatever its length."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

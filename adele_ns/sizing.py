@@ -1,7 +1,5 @@
 """Batch, grid and hash sizes for the device at hand. The presets' own are a CPU's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import deepcopy
 from functools import reduce

@@ -1,7 +1,5 @@
 """Turning one of the core's presets into a nerfstudio method."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 
 from nerfstudio.plugins.types import MethodSpecification

@@ -1,7 +1,5 @@
 """Finding the files that a capture names, however their names were spelled."""
 
-from __future__ import annotations
-
 import json
 import re
 import struct

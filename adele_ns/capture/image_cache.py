@@ -1,7 +1,5 @@
 """Photos at their working size, undistorted and masked. Each is decoded once, when it is first wanted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 

@@ -4,8 +4,6 @@ A silhouette says that the rest of the photo is empty space. Believing that of a
 carve the subject away, while the opposite mistake only wastes information. So doubt falls towards "ignore".
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The choices that users have in how a capture is read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal

@@ -1,7 +1,5 @@
 """Decoding photos, masks and depth maps at the size that training wants."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """From a folder to a checked capture. Only the photos' headers are read."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from statistics import mode
 

@@ -1,7 +1,5 @@
 """The size at which photos are trained on, and the memory that this takes."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

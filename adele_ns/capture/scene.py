@@ -1,7 +1,5 @@
 """A capture made ready for training: its views, its frame and the user's region."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property

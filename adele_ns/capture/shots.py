@@ -1,7 +1,5 @@
 """What a folder of posed photos holds, whatever its layout. Poses are float64, in the user's frame and units."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Choosing among photos: those to hold out for evaluation, and a few to stand for all."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The DataManager: batches of views for training, and rays and images for nerfstudio's stock commands."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -24,11 +22,13 @@ from adele_ns.capture.scene import Scene
 from adele_ns.data.dataparser import AdeleDataParserConfig
 from adele_ns.data.dataset import CachedDataset, pixel_batch
 from adele_ns.data.outputs import host_cameras
+from adele_ns.data.starting_depth import starting_depths
 from adele_ns.data.stock import read_with_stock_parser
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.pose_adjustment import Poses
 from adele_ns.geometry.views import ViewBatch, Views
+from adele_ns.sources.sfm import solve_poses
 from adele_ns.training.view_sampler import ViewSampler
 from adele_ns.utils.files import write_whole
 
@@ -65,10 +65,8 @@ class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerC
         """The file of poses that this run found for its bare photos."""
         return self.run_dir / POSES_FILE if self.run_dir and (self.run_dir / POSES_FILE).exists() else None
 
-    def keep_poses_in(self, run_dir: Path, device_type: str = "auto") -> None:
+    def keep_poses_in(self, run_dir: Path, device_type: str) -> None:
         """Binds the config to a run. Bare photos get their poses now, unless an earlier run hands its own on."""
-        from adele_ns.sources.sfm import solve_poses
-
         if run_dir == self.run_dir:
             return
         data, inherited, destination = Path(self.data or self.dataparser.data), self.solved_poses, run_dir / POSES_FILE
@@ -76,8 +74,7 @@ class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerC
         if inherited:
             write_whole(destination, inherited.read_bytes())
         elif isinstance(self.dataparser, AdeleDataParserConfig) and not find_poses(data):
-            on_gpu = device_type != "cpu" and torch.cuda.is_available()
-            solve_poses(data, destination, self, self.masks, "cuda" if on_gpu else "cpu")
+            solve_poses(data, destination, self, self.masks, device_type)
         self.run_dir = run_dir
 
 
@@ -89,7 +86,7 @@ class AdeleDataManager(VanillaDataManager):
 
     config: AdeleDataManagerConfig  # type: ignore[assignment]
     train_pixel_sampler: PixelSampler
-    sampler: ViewSampler
+    view_sampler: ViewSampler
     """Deals out `train_views()`. The trainer sets it before the first step."""
 
     def __init__(
@@ -147,8 +144,6 @@ class AdeleDataManager(VanillaDataManager):
 
     def starting_depths(self, wanted: bool) -> Depths | None:
         """From the source that the options name or, if `wanted`, the best available. None leaves it to stereo."""
-        from adele_ns.data.starting_depth import starting_depths
-
         return starting_depths(self.scene, self.config, wanted, torch.device(self.device))
 
     def eval_views(self) -> Views:
@@ -174,7 +169,7 @@ class AdeleDataManager(VanillaDataManager):
         """The views to train on. The stock exporters call it in evaluation mode, and get rays."""
         if not self.training:
             return self._random_rays(self.train_views())
-        views = self.sampler.batch(step)
+        views = self.view_sampler.batch(step)
         return views, {"image_idx": views.indices}
 
     def next_eval(self, step: int) -> tuple[RayBundle, dict]:

@@ -1,7 +1,5 @@
 """The dataparser that recognises a folder's layout by itself. It must not import a datamanager: that is a cycle."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """An image cache as nerfstudio's viewer, evaluation and renderer read it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 A source is a function that returns `Depths` in the model frame, for some of a scene's training views.
 """
 
-from __future__ import annotations
-
 import torch
 
 from adele_ns.capture.options import DepthOptions

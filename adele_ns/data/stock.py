@@ -1,7 +1,5 @@
 """Captures read by one of nerfstudio's own dataparsers, when the user names one."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from copy import copy
 from functools import partial

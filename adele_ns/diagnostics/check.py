@@ -1,10 +1,9 @@
 """`adele check`: what training would make of a folder."""
 
-from __future__ import annotations
-
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,32 +12,39 @@ import tyro
 from adele_ns.capture.files import Finder
 from adele_ns.capture.frame import points_in_input
 from adele_ns.capture.layouts import find_poses
-from adele_ns.capture.options import LoadingOptions, ParsingOptions, PoseOptions
+from adele_ns.capture.options import DepthOptions, LoadingOptions, ParsingOptions
 from adele_ns.capture.reading import read_capture
 from adele_ns.capture.scene import Scene
 from adele_ns.capture.shots import Capture
+from adele_ns.data.starting_depth import starting_depths
 from adele_ns.diagnostics.overlay import draw_region
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.region import Region
+from adele_ns.priors.region import find_region
+from adele_ns.settings import PRESETS
+from adele_ns.sources.sfm import solve_poses
+from adele_ns.utils.devices import choose_device
 
 
 @dataclass
-class Check(PoseOptions, LoadingOptions, ParsingOptions):
+class Check(DepthOptions, LoadingOptions, ParsingOptions):
     """Says what is understood of a capture, and draws the region that would be reconstructed over a few photos."""
 
     data: tyro.conf.Positional[Path] = field(kw_only=True)
     """The capture's folder."""
+    preset: Literal["adele", "adele-fast", "adele-paper", "adele-scene"] = "adele"
+    """The method that would be trained, which decides how the region is found."""
     output: Path | None = None
     """Where to save the picture. By default, outputs/NAME/check.jpg."""
 
     def main(self) -> None:
-        from adele_ns.priors.region import find_region  # imports the kernels, which `adele --help` can do without
-
-        scene = Scene(self._capture(), self, torch.cuda.is_available())
+        preset, device = PRESETS[self.preset], choose_device("auto")
+        scene = Scene(self._capture(device), self, device.type == "cuda")
         views, summary = scene.load_train_views()
         print("\n".join(summary), flush=True)
+        depths = starting_depths(scene, self, preset.wants_depth, device)
         try:
-            region = scene.region or find_region(views)
+            region = scene.region or find_region(views, depths, preset.settings.region == "scene")
         except AdeleError as error:
             raise AdeleError(f"{scene.capture.listing.source}: {error}") from error
         print(f"Region: {_described(region, scene.capture.model_to_input)}, {'as given' if scene.region else 'found'}")
@@ -50,14 +56,12 @@ class Check(PoseOptions, LoadingOptions, ParsingOptions):
             raise AdeleError(f"Cannot write {output}: {error}") from error
         print(f"Picture: {output}")
 
-    def _capture(self) -> Capture:
+    def _capture(self, device: torch.device) -> Capture:
         if find_poses(self.data):
             return read_capture(self.data, self)
-        from adele_ns.sources.sfm import solve_poses
-
         with tempfile.TemporaryDirectory(prefix="adele-") as folder:
             solved = Path(folder, "poses.json")
-            solve_poses(self.data, solved, self, self.masks, "cuda" if torch.cuda.is_available() else "cpu")
+            solve_poses(self.data, solved, self, self.masks, device.type)
             return read_capture(self.data, self, solved)
 
     def _default_output(self) -> Path:

@@ -1,7 +1,5 @@
 """`adele doctor`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A picture of the region over a few photos."""
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import torch

@@ -1,7 +1,5 @@
 """A whole reconstruction by the core alone, timed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

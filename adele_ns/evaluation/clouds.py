@@ -1,7 +1,5 @@
 """Point clouds: sampling a surface evenly, as DTU's evaluation does it, and distances and normals."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial import KDTree
 

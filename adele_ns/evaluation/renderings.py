@@ -1,7 +1,5 @@
 """Scores the model's own rendering, and the mesh with its vertex colours, against the photos."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from statistics import fmean
 

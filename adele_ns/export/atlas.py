@@ -1,7 +1,5 @@
 """UV unwrapping, and which point of the mesh each texel shows. As in OBJ files, v points up the image."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Edge collapses that keep a closed manifold's topology, volume and orientation. Lengths are within [-1, 1]."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

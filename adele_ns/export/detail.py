@@ -1,7 +1,5 @@
 """Finds, for points of a simplified mesh, the place on the full mesh that they stand for."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 

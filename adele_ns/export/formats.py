@@ -1,7 +1,5 @@
 """The file formats."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

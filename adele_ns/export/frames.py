@@ -1,7 +1,5 @@
 """Where the mesh stands in the files: frames, the crop box and the scale. Matrices are [4, 4] similarities."""
 
-from __future__ import annotations
-
 import math
 
 import cv2

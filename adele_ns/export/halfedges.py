@@ -1,7 +1,5 @@
 """Connectivity of triangle meshes. Half-edge 3 f + k leaves corner k of face f for the next corner."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components

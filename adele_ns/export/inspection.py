@@ -1,7 +1,5 @@
 """The figures of report.json, from the meshes as they are written."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

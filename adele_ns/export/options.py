@@ -1,7 +1,5 @@
 """What users can ask of an export."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal, get_args

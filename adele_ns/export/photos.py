@@ -4,8 +4,6 @@ Broad colour comes from a wide average of the views, which hides their borders a
 from the few most frontal and nearest, which keeps it sharp.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import cv2

@@ -1,7 +1,5 @@
 """The picture in preview.png."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

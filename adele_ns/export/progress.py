@@ -1,7 +1,5 @@
 """What an export says while it works, on standard error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from rich.console import Console

@@ -3,8 +3,6 @@
 A quadric x.Ax - 2 b.x + c is a row of a table: Axx, Axy, Axz, Ayy, Ayz, Azz, bx, by, bz, c.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from adele_ns.export.vectors import Vector, add, cross, dot, length, row, scaled, sub

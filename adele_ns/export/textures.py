@@ -1,7 +1,5 @@
 """A colour texture and a tangent-space normal map: baking them, and reading them as a renderer would."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

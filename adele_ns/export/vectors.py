@@ -1,7 +1,5 @@
 """Three-vectors: as tuples, which Numba keeps in registers, and as rows of arrays."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from adele_ns.kernels.cpu.jit import exact

@@ -1,7 +1,5 @@
 """Cutting patches from photos and choosing the views to compare them with."""
 
-from __future__ import annotations
-
 import math
 
 import torch

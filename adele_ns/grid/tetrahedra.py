@@ -1,7 +1,5 @@
 """The Delaunay grid and the mesh that it cuts from a field."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """Checkpoints: versioned, finite, written whole, and read without running code."""
 
-from __future__ import annotations
-
 import io
 import math
 import pickle

@@ -5,8 +5,6 @@ dataclasses, and imports only the plugins that are registered with nerfstudio. A
 of its config's default.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

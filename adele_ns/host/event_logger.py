@@ -1,7 +1,5 @@
 """What goes to TensorBoard, Weights & Biases or Comet."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`ns-export adele-mesh`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated

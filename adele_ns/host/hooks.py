@@ -5,8 +5,6 @@ Replacing that global gives us control once the script is whole and about to par
 another method's run is handed back untouched.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """nerfstudio's training iteration, which every rank runs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from nerfstudio.engine.callbacks import TrainingCallbackAttributes, TrainingCallbackLocation
@@ -31,7 +29,7 @@ class TrainingLoop:
         model, steps, seed = pipeline.model, job.config.max_num_iterations, job.config.machine.seed
         select(job.config.backends, model.device)
         self.optimisation = Optimisation(model.reconstruction, job.views, steps, seed, job.region, self._groups)
-        model.optimisation, pipeline.datamanager.sampler = self.optimisation, self.optimisation.sampler
+        model.optimisation, pipeline.datamanager.view_sampler = self.optimisation, self.optimisation.sampler
         if job.checkpoint:
             restore(model, job.checkpoint)
             self.optimisation.load_state_dict(job.checkpoint["optimisation"])

@@ -1,7 +1,5 @@
 """The options of `ns-train adele`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal

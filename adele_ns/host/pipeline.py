@@ -1,7 +1,5 @@
 """The DataManager and the Model, joined."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

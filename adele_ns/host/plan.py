@@ -1,7 +1,5 @@
 """Settling what a run will do and where, before its first step."""
 
-from __future__ import annotations
-
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The training's progress line."""
 
-from __future__ import annotations
-
 import sys
 import time
 

@@ -1,7 +1,5 @@
 """Opening a trained run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,10 +26,6 @@ class Run:
     photos: Tensor
     """[V] each training view's index in the training dataset."""
     step: int
-
-    @property
-    def folder(self) -> Path:
-        return self.config.get_base_dir()
 
     @property
     def has_photos(self) -> bool:

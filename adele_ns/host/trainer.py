@@ -1,7 +1,5 @@
 """The Trainer that `ns-train adele` runs."""
 
-from __future__ import annotations
-
 import gc
 import json
 import shlex

@@ -1,7 +1,5 @@
 """Which implementation of a kernel runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass

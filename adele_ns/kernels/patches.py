@@ -1,7 +1,5 @@
 """Normalised cross-correlation of small patches warped into other views."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Coarse depth maps by PatchMatch: planes are guessed, scored by patch correlation, and passed to neighbours."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

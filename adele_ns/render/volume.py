@@ -4,8 +4,6 @@ A segment whose ends have distances f0 and f1 has opacity a = max(0, 1 - S(s f1)
 function and s the sharpness. Sample i weighs a_i (1 - a_1) ... (1 - a_(i-1)).
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

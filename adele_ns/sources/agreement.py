@@ -3,8 +3,6 @@
 Files do not say reliably what unit they are in, and poses from structure from motion have none.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

@@ -1,7 +1,5 @@
 """Depth maps that come with the capture, as LiDAR phone apps write them."""
 
-from __future__ import annotations
-
 import torch
 from PIL import Image
 

@@ -1,7 +1,5 @@
 """Poses from COLMAP, which works on small upright copies of the photos in a process of its own."""
 
-from __future__ import annotations
-
 import json
 import math
 import subprocess

@@ -3,8 +3,6 @@
 It runs as a script, which keeps pycolmap's OpenMP, signal handlers, log and aborts out of the training process.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

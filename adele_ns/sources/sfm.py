@@ -1,7 +1,5 @@
 """Poses for a folder that holds only photos."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

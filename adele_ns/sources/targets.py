@@ -1,7 +1,5 @@
 """The views for which a source supplies depth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -4,8 +4,6 @@
 |dL / dx| of its corners. `lattice` lays ever finer lattices around the surface instead.
 """
 
-from __future__ import annotations
-
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any

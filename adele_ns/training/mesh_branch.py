@@ -1,7 +1,5 @@
 """The mesh renderer's part of a step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -4,8 +4,6 @@ NCC(a, b) = cov(a, b) / sqrt(var(a) var(b)), with Gaussian weights, as in Geo-Ne
 warped through its tangent plane; here it follows the mesh's relief.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import torch

@@ -1,7 +1,5 @@
 """A reconstruction from start to finish, one step at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -143,7 +141,7 @@ class Optimisation:
 
     def render(self, batch: ViewBatch) -> dict[str, Any]:
         """The outputs of the renderers that count at this step, in the region's local frame."""
-        share, outputs = self.schedule.volume_weight(self.index), {}
+        share, outputs = self.schedule.volume_weight(self.index), dict[str, Any]()
         if share > 0:
             with self.seconds("volumetric"):
                 outputs |= self.volume.render(batch, self.index)

@@ -1,7 +1,5 @@
 """Refining the poses: patches are carried by the mesh into other views, slid until they match, and bundle-adjusted."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import torch

@@ -1,8 +1,7 @@
 """Everything that a run learns, and what can be asked of it in the world's frame."""
 
-from __future__ import annotations
-
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -175,16 +174,9 @@ class Reconstruction(nn.Module):
         if "occupancy" not in derived:
             derived["occupancy"] = occupancy(self.field, settings.occupancy_resolution)
         local = region.to_local(origins).split(_RAYS_AT_ONCE), (directions @ self.axes).split(_RAYS_AT_ONCE)
+        render = partial(render_volume, self.field, derived["occupancy"], region.extent)
         renders = [
-            render_volume(
-                self.field,
-                derived["occupancy"],
-                region.extent,
-                start,
-                way,
-                settings.samples_per_ray,
-                torch.full_like(way[:, 0], 0.5),
-            )[:4]
+            render(start, way, settings.samples_per_ray, torch.full_like(way[:, 0], 0.5))[:4]
             for start, way in zip(*local, strict=True)
         ]
         rgb, accumulation, depth, normals = (torch.cat(parts) for parts in zip(*renders, strict=True))

@@ -46,16 +46,8 @@ class VolumeBranch:
         if not len(view):
             return {}
         origins, noise = cameras.eyes[view], torch.rand(len(view), 4, generator=generator, device=view.device)
-        render = render_volume(
-            model.field,
-            self.cells,
-            extent,
-            origins,
-            directions,
-            settings.samples_per_ray,
-            noise[:, 3],
-            model.codes(view),
-        )
+        samples, codes = settings.samples_per_ray, model.codes(view)
+        render = render_volume(model.field, self.cells, extent, origins, directions, samples, noise[:, 3], codes)
         suitable = self.rays * settings.samples_per_step / max(len(render.gradients), 1)
         self.rays = int(min(max(0.9 * self.rays + 0.1 * suitable, RAYS[0]), RAYS[1]))
         gains = model.exposures(view)

@@ -1,7 +1,5 @@
 """What the commands tell the user, when they work and when they fail."""
 
-from __future__ import annotations
-
 import signal
 import sys
 from collections.abc import Iterator

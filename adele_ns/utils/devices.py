@@ -1,7 +1,5 @@
 """Which device a process trains on."""
 
-from __future__ import annotations
-
 import torch
 
 from adele_ns.errors import AdeleError

@@ -3,8 +3,6 @@
 The group must serve CPU tensors too: "gloo", or "cpu:gloo,cuda:nccl".
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar

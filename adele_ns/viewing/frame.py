@@ -1,7 +1,5 @@
 """The model's outputs for one view."""
 
-from __future__ import annotations
-
 from collections import UserDict
 from functools import cached_property
 

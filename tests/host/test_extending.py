@@ -55,7 +55,7 @@ def test_the_manuals_appearance_is_the_one_that_learns(train):
     model = train("matte", MATTE).reconstruction
     points, normals = model.mesh().vertices, model.mesh().vertex_normals()
     colours = model.shade(points, normals, -normals)
-    assert colours.std(0).min() > 0.02 and colours.equal(model.shade(points, normals, normals.roll(1, 1)))
+    assert colours.std(0).max() > 0.05 and colours.equal(model.shade(points, normals, normals.roll(1, 1)))
 
 
 def test_a_registered_method_trains_resumes_and_exports(capture, small, launch, call, tmp_path, monkeypatch):

@@ -75,11 +75,11 @@ def test_poses_travel_with_the_run_and_are_never_found_again(solved, tmp_path, m
     (config.data / "transforms.json").write_text("made since")
     (tmp_path / "continued").mkdir()
     for _ in range(2):
-        config.keep_poses_in(tmp_path / "continued")
+        config.keep_poses_in(tmp_path / "continued", "cpu")
         assert torch.equal(config.setup().scene.train.cameras.eyes, solved.scene.train.cameras.eyes)
     (config.data / "transforms.json").unlink()
     config.solved_poses.unlink()
-    config.keep_poses_in(tmp_path / "continued")
+    config.keep_poses_in(tmp_path / "continued", "cpu")
     with pytest.raises(AdeleError, match=r"poses\.json is missing"):
         config.setup()
 

@@ -1,7 +1,5 @@
 """One reader for each way in which posed photos are laid out in a folder."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from adele_ns.capture.files import Finder, reading

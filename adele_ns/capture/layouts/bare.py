@@ -1,7 +1,5 @@
 """A folder of photos without poses, and the file in which a run keeps the poses that were found for them."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """COLMAP's sparse models, in text or binary."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import partial

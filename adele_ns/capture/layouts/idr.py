@@ -1,7 +1,5 @@
 """The layout of IDR and NeuS: projection matrices in cameras*.npz, with image/ and mask/."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from pathlib import Path

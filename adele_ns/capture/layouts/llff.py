@@ -1,7 +1,5 @@
 """LLFF's layout: poses_bounds.npy, with one row for each photo in the order of their names."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

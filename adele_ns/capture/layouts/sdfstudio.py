@@ -1,7 +1,5 @@
 """sdfstudio's layout: meta_data.json."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The transforms.json family: nerfstudio, instant-ngp, Blender and Stanford-ORB."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Every rank but 0."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -3,8 +3,6 @@
 nerfstudio's launcher cannot serve: it asserts CUDA, and ends every process at Ctrl-C before one can save.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

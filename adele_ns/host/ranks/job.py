@@ -1,7 +1,5 @@
 """What every rank needs in order to train, and how they keep in step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 

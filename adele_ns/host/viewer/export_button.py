@@ -1,7 +1,5 @@
 """The button that exports the run as it stands."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import time

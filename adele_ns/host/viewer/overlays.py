@@ -1,7 +1,5 @@
 """The mesh, the grid's points and the region, as objects that the browser draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations

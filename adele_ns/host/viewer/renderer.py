@@ -1,7 +1,5 @@
 """The thread that draws frames for one browser."""
 
-from __future__ import annotations
-
 import math
 import time
 from concurrent.futures import CancelledError

@@ -3,8 +3,6 @@
 Only that thread ever touches the reconstruction, and only between steps, so the viewer cannot corrupt a run.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from concurrent.futures import Future

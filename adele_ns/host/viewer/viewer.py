@@ -1,7 +1,5 @@
 """nerfstudio's viewer, taking turns with training."""
 
-from __future__ import annotations
-
 import math
 import time
 from concurrent.futures import CancelledError

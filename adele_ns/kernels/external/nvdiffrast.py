@@ -1,7 +1,5 @@
 """Rasterisation by nvdiffrast, which snaps vertices to a sixteenth of a pixel. Outlines are traced by our kernel."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import nvdiffrast

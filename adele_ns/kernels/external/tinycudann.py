@@ -3,8 +3,6 @@
 The library keeps its Jacobian to itself, so calls that involve one go to our kernels.
 """
 
-from __future__ import annotations
-
 import warnings
 from functools import cache
 

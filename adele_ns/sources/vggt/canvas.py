@@ -4,8 +4,6 @@ Each canvas is a second camera at the photo's eye with the same z axis. Resampli
 directions, and leaves depth unchanged. Nothing is cropped; the margins are white.
 """
 
-from __future__ import annotations
-
 import math
 
 import torch

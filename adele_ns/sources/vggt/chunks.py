@@ -1,7 +1,5 @@
 """Passing photos through VGGT in runs that fit in memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """VGGT's depth for photos whose poses are known."""
 
-from __future__ import annotations
-
 import torch
 
 from adele_ns.capture.scene import Scene

@@ -1,7 +1,5 @@
 """Loading and calling VGGT."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

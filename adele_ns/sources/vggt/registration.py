@@ -1,7 +1,5 @@
 """VGGT's poses for bare photos."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,0 +1,199 @@
+!!python/object:adele_ns.host.config.AdeleTrainerConfig
+_target: !!python/name:adele_ns.host.trainer.AdeleTrainer ''
+backends: !!python/object:adele_ns.kernels.choice.BackendChoice
+  delaunay: auto
+  hash_encoding: auto
+  raster: auto
+data: &id001 !!python/object/apply:pathlib.PosixPath
+- photos
+experiment_name: photos
+gradient_accumulation_steps: {}
+load_checkpoint: null
+load_config: null
+load_dir: null
+load_scheduler: true
+load_step: null
+log_gradients: false
+logging: !!python/object:adele_ns.host.options.AdeleLoggingConfig
+  local_writer: !!python/object:nerfstudio.configs.base_config.LocalWriterConfig
+    _target: !!python/name:nerfstudio.utils.writer.LocalWriter ''
+    enable: false
+    max_log_size: 10
+    stats_to_track: !!python/tuple
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Train Iter (time)
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Train Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Test PSNR
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Vis Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Test Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - ETA (time)
+  max_buffer_size: 20
+  profiler: none
+  relative_log_dir: !!python/object/apply:pathlib.PosixPath []
+  steps_per_log: 25
+machine: !!python/object:adele_ns.host.options.AdeleMachineConfig
+  device_type: auto
+  dist_url: auto
+  machine_rank: 0
+  num_devices: 1
+  num_machines: 1
+  seed: 42
+max_num_iterations: 80
+method_name: adele
+mixed_precision: false
+optimizers: {}
+output_dir: !!python/object/apply:pathlib.PosixPath
+- outputs
+pipeline: !!python/object:adele_ns.host.pipeline.AdelePipelineConfig
+  _target: !!python/name:adele_ns.host.pipeline.AdelePipeline ''
+  datamanager: !!python/object:adele_ns.data.datamanager.AdeleDataManagerConfig
+    _target: !!python/name:adele_ns.data.datamanager.AdeleDataManager ''
+    cache_images: cpu
+    cache_images_type: uint8
+    camera_res_scale_factor: 1.0
+    data: *id001
+    dataparser: !!python/object:adele_ns.data.dataparser.AdeleDataParserConfig
+      _target: !!python/name:adele_ns.data.dataparser.AdeleDataParser ''
+      data: *id001
+      downscale_factor: null
+      eval_interval: null
+      exif_rotation: auto
+    depth: auto
+    depth_run: null
+    eval_image_indices: null
+    eval_num_images_to_sample_from: -1
+    eval_num_times_to_repeat_images: -1
+    fps_reset_every: 0
+    images_on_gpu: false
+    masks: auto
+    masks_on_gpu: false
+    max_megapixels: null
+    max_thread_workers: null
+    poses: colmap
+    region: null
+    run_dir: &id002 !!python/object/apply:pathlib.PosixPath
+    - run
+    sized_for_gpu: false
+    train_cameras_sampling_seed: 0
+    train_cameras_sampling_strategy: random
+    vggt_weights: null
+  model: !!python/object:adele_ns.model.AdeleModelConfig
+    _target: !!python/name:adele_ns.model.AdeleModel ''
+    antialiasing: 2
+    camera_optimizer: !!python/object:adele_ns.viewing.camera_optimizer.CameraOptimiserConfig
+      _target: !!python/name:nerfstudio.cameras.camera_optimizers.CameraOptimizer ''
+      mode: SO3xR3
+      optimizer: null
+      rot_l2_penalty: 0.0
+      scheduler: null
+      trans_l2_penalty: 0.0
+    collider_params: null
+    enable_collider: false
+    eval_num_rays_per_chunk: 4096
+    loss_coefficients: {}
+    prompt: null
+    sdf_field: !!python/object:adele_ns.field.AdeleFieldConfig
+      _target: !!python/name:adele_ns.field.AdeleField ''
+    settings: !!python/object:adele_ns.settings.Settings
+      colour_rate: 0.01
+      final_rate: 0.05
+      fit_to_device: false
+      grid: !!python/object:adele_ns.settings.GridSettings
+        freeze: 0.9
+        longest_interval: 0.1
+        max_points: 1500
+        overlap: false
+        rate: 0.0
+        refine: !!python/tuple
+        - 0.0
+        - 0.6
+        refinement: gradient
+        start_points: 1000
+      least_handle: 1.5
+      losses: !!python/object:adele_ns.settings.LossSettings
+        carving: 0.2
+        colour: 10.0
+        eikonal: 0.05
+        fairness: 0.0
+        outline: 25.0
+        patches: 3.0
+        silhouette: 10.0
+        smoothness: 0.2
+        thickness: 3.0
+      max_faces: 250000
+      mesh: !!python/object:adele_ns.settings.MeshSettings
+        max_offsets: 3
+        normal_gradient: 0.5
+        pixels: 512
+        steps_per_mesh: 2
+        views: 12
+      networks: !!python/object:adele_ns.settings.FieldSettings
+        base_resolution: 0
+        colour_grid: !!python/object:adele_ns.settings.HashGridSettings
+          cell_pixels: 1.0
+          coarsest: 24
+          falloff: 0.0
+          finest: 1024
+          levels: 4
+          log2_size: 9
+        colour_layers: 2
+        colour_width: 16
+        embedding: 0
+        exposure: true
+        reflections: true
+        shape_grid: !!python/object:adele_ns.settings.HashGridSettings
+          cell_pixels: 1.5
+          coarsest: 16
+          falloff: 1.0
+          finest: 1024
+          levels: 4
+          log2_size: 9
+        shape_width: 32
+      passes: 1
+      refine_poses: true
+      region: subject
+      shape_network_rate: 0.0004
+      shape_rate: 0.005
+      start: stereo
+      volume: !!python/object:adele_ns.settings.VolumeSettings
+        hand_over: !!python/tuple
+        - 0.05
+        - 0.15
+        occupancy_resolution: 16
+        samples_per_ray: 256
+        samples_per_step: 2048
+        weight: 0.5
+      warm_up: 0.03
+preset: adele
+project_name: nerfstudio-project
+prompt: null
+relative_model_dir: !!python/object/apply:pathlib.PosixPath
+- nerfstudio_models
+run_dir: *id002
+save_only_latest_checkpoint: true
+start_paused: false
+steps_per_eval_all_images: 0
+steps_per_eval_batch: 0
+steps_per_eval_image: null
+steps_per_save: 40
+timestamp: run
+use_grad_scaler: false
+viewer: !!python/object:nerfstudio.configs.base_config.ViewerConfig
+  camera_frustum_scale: 0.1
+  default_composite_depth: true
+  image_format: jpeg
+  jpeg_quality: 75
+  make_share_url: false
+  max_num_display_images: 512
+  num_rays_per_chunk: 32768
+  quit_on_train_completion: true
+  relative_log_filename: viewer_log_filename.txt
+  websocket_host: 127.0.0.1
+  websocket_port: null
+  websocket_port_default: 7007
+vis: tensorboard
