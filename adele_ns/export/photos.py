@@ -6,13 +6,14 @@ from the few most frontal and nearest, which keeps it sharp.
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numba import prange
 
-from adele_ns.export.progress import counted
+from adele_ns.export.progress import announce, counted
 from adele_ns.export.vectors import Vector, add, dot, length, row, scaled, sub
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.views import Views
@@ -31,7 +32,15 @@ DETAIL_POWER = 3
 """A view's weight is raised to this power for fine detail."""
 WELL_SEEN = 0.02
 """The total weight from which the photos alone decide a colour. A frontal view weighs 1."""
+NEAREST = 4.0
+"""A view gains no more weight once its pixels on the surface are this many times smaller than the typical one."""
 PROBES = 5000
+MOST_GAIN = 8.0
+"""A photo that is this many times darker than the typical one holds no colour worth having."""
+WHITE, LEAST_WHITE_GAIN = 250, 0.8
+"""Nor does one that is mostly this white, where the others are darker by this factor."""
+MISFIT_RATIO, LEAST_MISFIT = 4.0, 0.1
+"""A levelled photo is outvoted if its mean error in log colour is this many times the typical, and at least this."""
 
 
 class Photo(NamedTuple):
@@ -53,13 +62,21 @@ class Photo(NamedTuple):
 
 
 class Photos:
-    """The training photos with their exposures levelled, and what a mesh hides from each. All on the CPU."""
+    """The training photos with their exposures levelled, and what a mesh hides from each. All on the CPU.
+
+    Photos that no exposure brings into line with the others are left out.
+    """
 
     def __init__(self, views: Views, mesh: Mesh, pixel_width: float) -> None:
         self._pixel_width = pixel_width
-        self._photos = [_prepare(views, view, mesh) for view in counted("Projecting the photos", len(views))]
+        photos = [_prepare(views, view, mesh) for view in counted("Projecting the photos", len(views))]
         probes = slice(None, None, 1 + len(mesh.vertices) // PROBES)
-        self._gains = self._level(array(mesh.vertices[probes]), array(mesh.vertex_normals()[probes]))
+        points, normals = array(mesh.vertices[probes]), array(mesh.vertex_normals()[probes])
+        sums = np.stack([self._sums(points, normals, [photo], np.ones((1, 3))) for photo in photos])
+        gains, kept = _level(sums[..., :3] / (sums[..., 3:4] + 1e-30), sums[..., 3:4])
+        self._photos, self._gains = list(compress(photos, kept)), gains[kept]
+        if not kept.all():
+            announce(f"Photos that disagree with the others, and give no colour: {(~kept).sum()} of {len(kept)}")
 
     def blend(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """sRGB colours [N, 3] in 0..1, and how far to rely on them [N, 1], from 0 where unseen to 1."""
@@ -78,18 +95,32 @@ class Photos:
             _accumulate(points, normals, self._pixel_width, tuple(gain), sums, *photo)
         return sums
 
-    def _level(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """[V, 3] the gains that make the photos agree on these points, keeping the typical exposure."""
-        sums = np.stack([self._sums(points, normals, [photo], np.ones((1, 3))) for photo in self._photos])
-        logs = np.log(sums[..., :3] / (sums[..., 3:4] + 1e-30) + 1)
-        # Dark pixels are mostly noise. Reweighting discounts highlights, which are no change of exposure.
-        trust = sums[..., 3:4] * np.exp(logs) / 255
-        weights, offsets = trust, np.zeros((len(sums), 1, 3), np.float32)
-        for _ in range(20):
-            agreed = (weights * (logs + offsets)).sum(0) / (weights.sum(0) + 1e-30)
-            offsets = (weights * (agreed - logs)).sum(1, keepdims=True) / (weights.sum(1, keepdims=True) + 1e-3)
-            weights = trust / (1 + np.abs(logs + offsets - agreed) / 0.02)
-        return np.exp(offsets - np.median(offsets, 0))[:, 0].astype(float)
+
+def _level(colours: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gains [V, 3] that make the photos agree at the typical exposure, and [V] for which photos they do.
+
+    Takes each photo's colours [V, N, 3] at some points, and their weights [V, N, 1].
+    """
+    gains, kept = np.ones((len(colours), 3)), np.ones(len(colours), bool)
+    seeing = weights.any((1, 2))
+    if not seeing.any():
+        return gains, kept
+    # Sharpening overshoots below black. However near a photo is, it has one vote.
+    logs, votes = np.log1p(colours[seeing].clip(0)), np.minimum(weights[seeing], 1)
+    # Dark pixels are mostly noise. Reweighting discounts highlights, which are no change of exposure.
+    trust = votes * np.exp(logs) / 255
+    weights, offsets = trust, np.zeros((len(logs), 1, 3), np.float32)
+    for _ in range(20):
+        agreed = (weights * (logs + offsets)).sum(0) / (weights.sum(0) + 1e-30)
+        offsets = (weights * (agreed - logs)).sum(1, keepdims=True) / (weights.sum(1, keepdims=True) + 1e-3)
+        errors = np.abs(logs + offsets - agreed)
+        weights = trust / (1 + errors / 0.02)
+    gains[seeing] = np.exp(offsets - np.median(offsets, 0))[:, 0]
+    misfits = (votes * errors).mean((1, 2)) / (votes.mean((1, 2)) + 1e-30)
+    white = (votes * (colours[seeing].min(-1, keepdims=True) > WHITE)).sum((1, 2)) > votes.sum((1, 2)) / 2
+    blown_out = white & (gains[seeing].min(1) < LEAST_WHITE_GAIN)
+    kept[seeing] = ~blown_out & (misfits < max(MISFIT_RATIO * np.median(misfits), LEAST_MISFIT))
+    return gains, kept & (gains.max(1) < MOST_GAIN)
 
 
 def _prepare(views: Views, view: int, mesh: Mesh) -> Photo:
@@ -166,7 +197,7 @@ def _accumulate(
         cosine, footprint, trusted = facing / length(sight), z / focal, trust[int(y), int(x)]
         if trusted == 0 or z > depth[int(y), int(x)] + DEPTH_SLACK * footprint / max(cosine, 0.25):
             continue
-        weight = trusted / 255 * (cosine * pixel_width / footprint) ** 2
+        weight = trusted / 255 * (cosine * min(pixel_width / footprint, NEAREST)) ** 2
         sharp_weight = weight**DETAIL_POWER
         sharp = _cubic(rgba, width, height, x, y)
         blurred = _cubic(broad, columns, rows, x * columns / width, y * rows / height)

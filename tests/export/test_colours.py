@@ -27,6 +27,53 @@ def test_exposures_are_levelled_to_the_typical_photo(shapes):
     assert np.abs(painted(shapes, mesh, views) - 153).max() <= 2
 
 
+def spoil(views, flaw):
+    """The first view."""
+    eyes, pixels = views.cameras.eyes, views.rgba[0, ..., :3]
+    if flaw == "looks away":
+        eyes[0] *= -1
+    elif flaw == "inside":
+        eyes[0] = 0
+    elif flaw == "touches":
+        eyes[0] *= 0.7001 / 3
+        pixels[:] = 250
+    elif flaw == "unusable":
+        views.usable[0] = False
+    elif flaw == "black":
+        pixels[:] = 0
+    elif flaw == "white":
+        pixels[:] = 255
+    elif flaw == "half black":
+        pixels[:, 48:] = 0
+    elif flaw == "wrong pose":
+        views.rgba[0] = (views.rgba[0] * (views.rgba[0, ..., 3:] > 0)).roll(30, 1)
+
+
+@pytest.mark.parametrize(
+    "flaw", ["looks away", "inside", "touches", "unusable", "black", "white", "half black", "wrong pose"]
+)
+def test_one_bad_view_spoils_no_colours(shapes, flaw):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 20)
+    spoil(views, flaw)
+    errors = np.abs(painted(shapes, mesh, views) - 255 * shapes.pattern(mesh.vertices).numpy())
+    assert errors.mean() < 2.2 and np.percentile(errors, 99) < 10
+
+
+def test_a_subject_with_black_parts_keeps_its_colours(shapes):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 20, colour=lambda points: 0.9 * (points > 0))
+    clear = (mesh.vertices.abs() > 0.1).numpy()
+    assert np.abs(painted(shapes, mesh, views) - 230 * (mesh.vertices > 0).numpy())[clear].mean() < 3
+
+
+def test_without_any_usable_view_the_model_gives_the_colours(shapes):
+    mesh = shapes.joined(shapes.ball())
+    views = shapes.photograph(mesh, 2)
+    views.usable[:] = False
+    assert (painted(shapes, mesh, views, lambda points: torch.full_like(points, 0.2)) == 51).all()
+
+
 def test_excluded_pixels_and_padding_give_no_colour(shapes):
     mesh = shapes.joined(shapes.ball())
     views = shapes.photograph(mesh, 30, colour=lambda points: torch.full_like(points, 0.6))
