@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xatlas
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from adele_ns.export.vectors import perpendicular, unit
 from adele_ns.kernels.cpu.jit import exact
 
 PATCH_FACES = 4000
 """xatlas's time grows faster than the square of a mesh's size, so it gets the mesh in patches."""
+SPAN = 1000
+"""The mesh's size as xatlas gets it. Its thresholds are absolute: it ignores triangles that are small in its units."""
+MOST_STRETCH = 3.0
+"""A triangle leaves its chart if an edge is this many times too long or too short there, give or take SLACK."""
+SLACK = SPAN / 500
+LEAST_AREA = 1e-6
+"""Safely above the area at which the packer ignores a triangle, and so leaves its corners behind."""
 PADDING = 3
 GUTTER = 1.5
 """Texels this near a triangle show its nearest point, so that bilinear filtering reads nothing else."""
@@ -31,26 +41,94 @@ class Atlas:
 
 def unwrap(vertices: np.ndarray, faces: np.ndarray, size: int) -> Atlas:
     """Lay the triangles out without overlap for a texture of size x size."""
-    # xatlas's thresholds are absolute: it ignores triangles that are small in the given units.
-    vertices = (vertices - vertices.mean(0)) * (1000 / np.ptp(vertices, axis=0).max())
-    patches = _patches(vertices[faces].mean(1), np.arange(len(faces)))
-    packer, used = xatlas.Atlas(), []
-    for patch in patches:
-        own, corners = np.unique(faces[patch], return_inverse=True)
-        packer.add_mesh(vertices[own].astype(np.float32), corners.reshape(-1, 3).astype(np.uint32))
-        used.append(own)
+    vertices = (vertices - vertices.mean(0)) * (SPAN / np.ptp(vertices, axis=0).max())
+    # All at once: xatlas knows a chart by its arrays' addresses, and takes one at a freed address for the earlier one.
+    charts = [
+        (piece, sources, np.ascontiguousarray(uvs, np.float32), np.ascontiguousarray(corners, np.uint32))
+        for piece, sources, uvs, corners in _sound_charts(_draft(vertices, faces), vertices)
+    ]
+    packer = xatlas.Atlas()
+    for _, _, uvs, corners in charts:
+        packer.add_uv_mesh(uvs, corners)
+    return _generate(packer, [chart[:2] for chart in charts], size)
+
+
+def _draft(vertices: np.ndarray, faces: np.ndarray) -> Atlas:
+    """xatlas's charts, with u and v to one scale."""
+    packer, pieces = xatlas.Atlas(), []
+    for patch in _patches(vertices[faces].mean(1), np.arange(len(faces))):
+        own, corners = _renumbered(faces[patch])
+        packer.add_mesh(vertices[own].astype(np.float32), corners.astype(np.uint32))
+        pieces.append((patch, own))
+    atlas = _generate(packer, pieces, SPAN)
+    return replace(atlas, uvs=atlas.uvs.astype(float) * [packer.width, packer.height])
+
+
+def _sound_charts(draft: Atlas, vertices: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Charts at the mesh's scale: each one's triangles, its vertices' sources and uvs, and its triangles' corners.
+
+    Where flat parts have slivers, xatlas can throw a corner many times the mesh's size away, and such a chart would
+    crowd out all others. So each triangle that has lost its shape becomes a chart of its own.
+    """
+    faces = draft.sources[draft.faces]
+    shapes = vertices[faces]
+    true, drawn = _edge_lengths(shapes), _edge_lengths(draft.uvs[draft.faces])
+    loose = np.ones(len(shapes), bool)
+    for chart in _charts(draft):
+        scale = np.median(true[chart] / (drawn[chart] + 1e-9))
+        shorter, longer = np.sort([true[chart], scale * drawn[chart]], 0)
+        edges = np.diff((scale * draft.uvs[draft.faces[chart]]).astype(np.float32), axis=1)
+        areas = np.abs(edges[:, 0, 0] * edges[:, 1, 1] - edges[:, 0, 1] * edges[:, 1, 0]) / 2
+        sound = chart[(longer < MOST_STRETCH * shorter + SLACK).all(1) & (areas > LEAST_AREA)]
+        if len(sound):
+            loose[sound] = False
+            own, corners = _renumbered(draft.faces[sound])
+            yield sound, draft.sources[own], scale * draft.uvs[own], corners
+    for face in np.flatnonzero(loose):
+        yield np.array([face]), faces[face], _laid_flat(shapes[face]), np.array([[0, 1, 2]])
+
+
+def _charts(atlas: Atlas) -> list[np.ndarray]:
+    """The triangles of each connected part."""
+    links = atlas.faces[:, :2].ravel(), atlas.faces[:, 1:].ravel()
+    graph = coo_matrix((np.ones(len(links[0])), links), shape=(len(atlas.uvs),) * 2)
+    labels = connected_components(graph, directed=False)[1][atlas.faces[:, 0]]
+    order = labels.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _edge_lengths(triangles: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(triangles - np.roll(triangles, 1, 1), axis=-1)
+
+
+def _laid_flat(triangle: np.ndarray) -> np.ndarray:
+    """[3, 2] for corners [3, 3]. A sliver is widened, so that it has an area."""
+    base, side = triangle[1:] - triangle[0]
+    width, height = np.maximum(np.linalg.norm([base, np.cross(unit(base), side)], axis=-1), SLACK / 10)
+    return np.array([[0, 0], [width, 0], [unit(base) @ side, height]])
+
+
+def _renumbered(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices that some triangles use, and the triangles as indices into those."""
+    own, corners = np.unique(faces, return_inverse=True)
+    return own, corners.reshape(-1, 3)
+
+
+def _generate(packer: xatlas.Atlas, pieces: list[tuple[np.ndarray, np.ndarray]], size: int) -> Atlas:
+    """Chart and pack. For each mesh that the packer got, `pieces` has the triangles and vertices that it stands for."""
     packing = xatlas.PackOptions()
     packing.resolution, packing.padding = size, PADDING
     packer.generate(xatlas.ChartOptions(), packing)
 
-    sources, uvs, cut_faces, count = [], [], np.empty_like(faces), 0
-    for index, patch in enumerate(patches):
+    sources, uvs, count = [], [], 0
+    faces = np.empty((sum(len(piece) for piece, _ in pieces), 3), np.int64)
+    for index, (piece, own) in enumerate(pieces):
         copies, corners, coordinates = packer[index]
-        cut_faces[patch] = corners + count
+        faces[piece] = corners + count
         count += len(copies)
-        sources.append(used[index][copies])
+        sources.append(own[copies])
         uvs.append(coordinates)
-    return Atlas(np.concatenate(sources), cut_faces, np.concatenate(uvs))
+    return Atlas(np.concatenate(sources), faces, np.concatenate(uvs))
 
 
 def _patches(centres: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
