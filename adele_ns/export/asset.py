@@ -13,6 +13,7 @@ from adele_ns.errors import AdeleError
 from adele_ns.export.clean import finished_mesh
 from adele_ns.export.formats import WRITERS, write_ply
 from adele_ns.export.options import TEXTURED_FACES, TEXTURED_FORMATS, ExportOptions
+from adele_ns.export.ownership import BLANK_SEAL, PREVIEW, REPORT, Folder, checksum, sealed
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted, fits_single_precision
 from adele_ns.export.photos import Photos
@@ -57,7 +58,8 @@ def export_asset(
         held_out: other photos, used only to score the result.
 
     Raises:
-        AdeleError: for options that cannot be met, or a folder that cannot be written. No file is changed then.
+        AdeleError: for options that cannot be met, a folder that cannot be written, or a file in the way that is not
+            ours. No file is changed then.
     """
     # These load Open3D, which would add seconds to every training run.
     from adele_ns.export.build import Builder
@@ -68,10 +70,11 @@ def export_asset(
     options.check()
     if options.min_views and views is None:
         raise AdeleError("--min-views needs the training photos.")
-    model_to_input = _matrix(model_to_input)
+    output_dir, model_to_input = Path(output_dir), _matrix(model_to_input)
+    Folder(output_dir).require_room(options.formats)
     views, held_out = (None if part is None else part.to("cpu") for part in (views, held_out))
 
-    with staged(Path(output_dir)) as folder:
+    with staged(output_dir) as folder:
         announce("Extracting the mesh")
         builder = Builder(reconstruction, finished_mesh(reconstruction), model_to_input, options, views)
         matrix = output_matrix(options, model_to_input, builder.solid)
@@ -97,9 +100,19 @@ def export_asset(
                 if (name in TEXTURED_FORMATS) == textured:
                     WRITERS[name](placed, folder / f"mesh.{name}")
                     report["files"][f"mesh.{name}"] = facts
-        write_preview(inspector, views, folder / "preview.png")
-        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
-    return report
+        write_preview(inspector, views, folder / PREVIEW)
+        return _write_report(report, folder, Folder(output_dir))
+
+
+def _write_report(report: dict[str, Any], staging: Path, before: Folder) -> dict[str, Any]:
+    """Add what later exports need in order to know our files again, those that stay from earlier ones included."""
+    written = {path.name: checksum(path.read_bytes()) for path in sorted(staging.iterdir())}
+    left = [name for name in before.names if name not in (*written, REPORT)]
+    checksums = {name: before.checksums[name] for name in left if name in before.checksums} | written
+    report = {**report, "left_from_before": left, "checksums": checksums, "seal": BLANK_SEAL}
+    content = sealed(json.dumps(report, indent=2).encode() + b"\n")
+    (staging / REPORT).write_bytes(content)
+    return json.loads(content)
 
 
 def _matrix(matrix: np.ndarray | torch.Tensor) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from adele_ns.errors import AdeleError
 from adele_ns.export.clean import largest_body, select_faces
 from adele_ns.export.detail import Detail
-from adele_ns.export.frames import crop, frame_matrix
+from adele_ns.export.frames import cropped
 from adele_ns.export.options import ExportOptions
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted
@@ -39,9 +39,7 @@ class Builder:
         views: Views | None,
     ) -> None:
         self._reconstruction, self._whole, self._options, self._views = reconstruction, whole, options, views
-        solid = whole
-        if options.crop is not None:
-            solid = crop(whole, options.crop, frame_matrix(options.frame, model_to_input, whole))
+        solid = cropped(options, model_to_input, whole)
         self.solid = largest_body(solid) if options.largest_body else solid
         """The closed mesh, in full detail, that every file derives from."""
 

@@ -10,10 +10,12 @@ import trimesh
 from PIL import Image
 from trimesh.visual.material import PBRMaterial
 
+from adele_ns.export.ownership import BLANK_SEAL, sealed
 from adele_ns.export.painted import Painted, fits_single_precision
 
 PLY_HEADER = """ply
 format binary_little_endian 1.0
+comment {}
 element vertex {}
 property double x
 property double y
@@ -45,7 +47,8 @@ def write_ply(mesh: Painted, path: Path) -> None:
     vertices["f0"], vertices["f1"], vertices["f2"] = mesh.vertices, mesh.normals, mesh.looks
     faces = np.empty(len(mesh.faces), "u1, (3,)<i4")
     faces["f0"], faces["f1"] = 3, mesh.faces
-    path.write_bytes(PLY_HEADER.format(len(vertices), len(faces)).encode() + vertices.tobytes() + faces.tobytes())
+    header = PLY_HEADER.format(BLANK_SEAL, len(vertices), len(faces)).encode()
+    path.write_bytes(sealed(header + vertices.tobytes() + faces.tobytes()))
 
 
 def write_stl(mesh: Painted, path: Path) -> None:

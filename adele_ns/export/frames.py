@@ -10,6 +10,7 @@ import torch
 from manifold3d import Manifold, Mesh64
 from trimesh import transform_points
 from trimesh.bounds import oriented_bounds
+from trimesh.transformations import compose_matrix
 
 from adele_ns.errors import AdeleError
 from adele_ns.export.options import ExportOptions, Frame
@@ -45,8 +46,21 @@ def output_matrix(options: ExportOptions, model_to_input: np.ndarray, mesh: Mesh
     return np.diag([options.known_length / measured] * 3 + [1]) @ matrix
 
 
-def crop(mesh: Mesh, box: tuple[float, ...], model_to_box: np.ndarray) -> Mesh:
-    """The part of a closed mesh inside a box (three least coordinates, three greatest), closed where it is cut."""
+def cropped(options: ExportOptions, model_to_input: np.ndarray, whole: Mesh) -> Mesh:
+    """The part of a closed mesh inside the options' boxes, closed where it is cut."""
+    mesh = whole
+    if options.crop:
+        model_to_box = frame_matrix(options.frame, model_to_input, whole)
+        mesh = _crop(mesh, options.crop, model_to_box, "the --crop box. In this frame")
+    if options.obb_center and options.obb_scale:
+        model_to_box = np.linalg.inv(compose_matrix(angles=options.obb_rotation, translate=options.obb_center))
+        box = tuple(sign * side / 2 for sign in (-1, 1) for side in options.obb_scale)
+        mesh = _crop(mesh, box, model_to_box, "the oriented crop box. From its centre, along its axes,")
+    return mesh
+
+
+def _crop(mesh: Mesh, box: tuple[float, ...], model_to_box: np.ndarray, where: str) -> Mesh:
+    """`box` is three least coordinates and three greatest. `where` names it and its frame, if it is empty."""
     vertices = transform_points(mesh.vertices.numpy(), model_to_box)
     least, greatest = vertices.min(0), vertices.max(0)
     margin = (greatest - least).max()
@@ -58,4 +72,4 @@ def crop(mesh: Mesh, box: tuple[float, ...], model_to_box: np.ndarray) -> Mesh:
         if len(cut.tri_verts):
             return Mesh(torch.tensor(cut.vert_properties).float(), torch.tensor(cut.tri_verts.astype(np.int64)))
     span = " ".join(f"{value:.9g}" for value in (*least, *greatest))
-    raise AdeleError(f"Nothing lies in the --crop box. In this frame the mesh spans {span}.")
+    raise AdeleError(f"Nothing lies in {where} the mesh spans {span}.")

@@ -29,6 +29,12 @@ class ExportOptions:
     """input: the frame and units of your poses. upright: the same units, upright and centred. model: nerfstudio's."""
     crop: tuple[float, float, float, float, float, float] | None = None
     """Keep what lies in this box and close the cut: the least x, y and z, then the greatest."""
+    obb_center: tuple[float, float, float] | None = None
+    """Likewise for an oriented box with this centre. It is the viewer's crop box: always in the model frame."""
+    obb_rotation: tuple[float, float, float] | None = None
+    """That box's roll, pitch and yaw, in radians."""
+    obb_scale: tuple[float, float, float] | None = None
+    """That box's sides."""
     min_views: int = 0
     """Keep only the triangles that this many training photos see. This opens the mesh."""
     largest_body: bool = False
@@ -50,6 +56,12 @@ class ExportOptions:
             raise AdeleError("--texture-size must be from 64 to 8192.")
         if self.crop is not None and not all(self.crop[axis] < self.crop[axis + 3] for axis in range(3)):
             raise AdeleError("--crop takes the least x, y and z, then the greatest; each least must be the smaller.")
+        if self.obb_center or self.obb_rotation or self.obb_scale:
+            if not (self.obb_center and self.obb_scale):
+                raise AdeleError("An oriented crop box needs both --obb-center and --obb-scale.")
+            numbers = (*self.obb_center, *self.obb_scale, *(self.obb_rotation or ()))
+            if not all(map(math.isfinite, numbers)) or min(self.obb_scale) <= 0:
+                raise AdeleError("The oriented crop box needs finite numbers, and sides (--obb-scale) above zero.")
         if self.min_views < 0:
             raise AdeleError("--min-views cannot be negative.")
         if self.known_length is not None and not 0 < self.known_length < math.inf:

@@ -9,6 +9,7 @@ from typing import Annotated
 import tyro
 
 from adele_ns.export.options import ExportOptions
+from adele_ns.export.ownership import Folder
 from adele_ns.utils.console import reported_failures, say
 
 
@@ -30,6 +31,7 @@ class ExportAdeleMesh:
 
         with reported_failures("Lower --texture-size or --target-num-faces."):
             self.options.check()
+            Folder(self.output_dir).require_room(self.options.formats)
             run = open_run(self.load_config, self.data)
             if run.step + 1 < run.config.max_num_iterations:
                 say(f"This run is unfinished: exporting step {run.step + 1} of {run.config.max_num_iterations}.")

@@ -235,6 +235,14 @@ def test_crop_is_in_the_input_frame_by_default(tmp_path, export):
     assert read(tmp_path / "mesh.ply").bounds[0, 0] == pytest.approx(30, abs=1e-3)
 
 
+def test_views_that_show_nothing_are_scored_and_previewed(shapes, ring, export):
+    views = shapes.photograph(ring, 4)
+    views.usable[0] = False
+    views.cameras.eyes[1] *= -1
+    views.cameras.eyes[2] = torch.tensor([0.55, 0, 0])
+    assert 0 < export(views=views)["mesh.ply"]["psnr"] < 99
+
+
 def test_known_length(shapes, export):
     box = shapes.joined(trimesh.creation.box([0.1, 0.2, 0.4]))
     assert export(box, known_length=4)["mesh.ply"]["volume"] == pytest.approx(8, rel=1e-3)
@@ -267,6 +275,9 @@ def test_seen_share_and_filter_match_the_cap_that_a_camera_sees(tmp_path, shapes
         ({"crop": (0, 0, 0, 1, 1, np.nan)}, "least x"),
         ({"crop": (0, 0, 0, 1, 1, 1)}, "the mesh spans"),
         ({"crop": (-0.1, -0.1, -0.1, 0.1, 0.1, 0.1), "frame": "model"}, "Nothing lies"),
+        ({"obb_rotation": (0, 0, 1)}, "needs both"),
+        ({"obb_center": (0, 0, 0), "obb_scale": (1, 0, 1)}, "above zero"),
+        ({"obb_center": (5, 0, 0), "obb_scale": (1, 1, 1)}, "Nothing lies in the oriented"),
         ({"min_views": 2}, "needs the training photos"),
         ({"known_length": -1}, "positive"),
         ({"known_between": (0, 0, 0, 1, 1, 1)}, "needs --known-length"),
@@ -285,8 +296,9 @@ def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, export, monkeypat
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "mesh.ply").write_text("earlier")
+    export(frame="model")
+    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setitem(formats.WRITERS, "stl", fail)
     with pytest.raises(AdeleError, match="No space left"):
         export(formats=("ply", "stl"))
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier

@@ -63,7 +63,7 @@ class AdeleViewer(Viewer):
         self.pause_train.visible &= trainer is not None
         with self.viser_server.gui.add_folder("ADELE", order=self.stats_markdown.order + 1e-6):
             self.overlays = Overlays(self.viser_server, self.reconstruction, self._redraw_overlays)
-            ExportButton(self.viser_server, log_filename.parent, self._save)
+            ExportButton(self.viser_server, self.control_panel, log_filename.parent, self._save)
         say(f"Viewer: http://{config.websocket_host}:{self.viser_server.get_port()}")
 
     def snapshot(self) -> Snapshot:
