@@ -11,9 +11,9 @@ from adele_ns.diagnostics.machine import described
 from adele_ns.diagnostics.trials import trials
 from adele_ns.diagnostics.workloads import SMALL
 from adele_ns.errors import AdeleError
-from adele_ns.kernels.backends import KERNELS, LOAD_FAILURE, in_use, obstacle, offering, select
+from adele_ns.kernels.backends import KERNELS, LOAD_FAILURE, defaults, in_use, obstacle, select
 from adele_ns.kernels.choice import BackendChoice
-from adele_ns.utils.devices import choose_device
+from adele_ns.utils.devices import choose_device, cuda_fault
 
 
 @dataclass
@@ -36,15 +36,18 @@ class Doctor:
                 print(f"  {trial.workload:<44} {trial.backend:<11} {trial.fault or 'ok'}", flush=True)
             if trial.fault:
                 failed.add(trial.backend)
-        if failed:
-            raise AdeleError(f"Not working: {', '.join(sorted(failed))}.")
+        faults = [f"Not working: {', '.join(sorted(failed))}."] if failed else []
+        if self.device_type == "auto" and (fault := cuda_fault()):
+            faults.append(f"The GPU cannot be used. {fault}")
+        if faults:
+            raise AdeleError(" ".join(faults))
         print("\nAll is well.")
 
     def _explain(self, kernel: str, device: torch.device) -> list[str]:
         """Print a kernel's back end, and why no earlier one runs. Returns those that should load but do not."""
         chosen, asked = in_use(kernel, device), getattr(self.backends, kernel, "auto") != "auto"
         print(f"{kernel}: {chosen.name}{', as asked' if asked else ''}")
-        earlier = [] if asked else offering(kernel)[: offering(kernel).index(chosen)]
+        earlier = [] if asked else defaults(kernel)[: defaults(kernel).index(chosen)]
         reasons = {backend.name: str(obstacle(backend, kernel, device)) for backend in earlier}
         for name, reason in reasons.items():
             print(f"  {name} {reason}")

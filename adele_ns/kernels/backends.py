@@ -62,7 +62,7 @@ BACKENDS = {
         Backend("reference", "reference.{}", KERNELS, None),
     )
 }
-"""In order of preference."""
+"""In order of preference. The external ones run only when they are named."""
 
 _forced: list[Backend] = []
 _selected: dict[tuple[str, str], Backend] = {}
@@ -94,11 +94,15 @@ def obstacle(backend: Backend, kernel: str, device: torch.device) -> str | None:
     return None
 
 
+def defaults(kernel: str) -> list[Backend]:
+    """The back ends that run without being named, in order of preference."""
+    return [backend for backend in offering(kernel) if not backend.external]
+
+
 @cache
-def preferred(kernel: str, device: torch.device, external: bool = True) -> Backend:
-    """The first back end that can run. With `external` false, the first of this package's own."""
-    candidates = (backend for backend in offering(kernel) if external or not backend.external)
-    return next(backend for backend in candidates if obstacle(backend, kernel, device) is None)
+def preferred(kernel: str, device: torch.device) -> Backend:
+    """The first default back end that can run."""
+    return next(backend for backend in defaults(kernel) if obstacle(backend, kernel, device) is None)
 
 
 def in_use(kernel: str, device: torch.device) -> Backend:
@@ -119,7 +123,7 @@ def implementation(kernel: str, device: torch.device) -> ModuleType:
 
 def own_implementation(kernel: str, device: torch.device) -> ModuleType:
     """The module to which an external back end leaves what its library cannot do."""
-    return _module(preferred(kernel, device, False), kernel)
+    return _module(preferred(kernel, device), kernel)
 
 
 def select(choice: BackendChoice, device: torch.device | str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass
 class BackendChoice:
-    """Which back end runs each kernel. `auto` takes the first one listed that can run; `adele doctor` says which."""
+    """Which back end runs each kernel. `auto` takes the first of triton, numba and reference that can run."""
 
     hash_encoding: Literal["auto", "tinycudann", "triton", "numba", "reference"] = "auto"
     """The hash encoding's back end."""

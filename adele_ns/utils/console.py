@@ -9,7 +9,15 @@ from contextlib import contextmanager
 
 from adele_ns.errors import AdeleError
 
-ALLOCATION_FAILURES = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
+ALLOCATION_FAILURES = (
+    "can't allocate memory",
+    "not enough memory",
+    "out of memory",  # also Triton, radfoam, and tinycudann through CUDA's runtime
+    "ALLOC_FAILED",
+    "CUDA_ERROR_OUT_OF_MEMORY",  # tinycudann through the driver
+    "Cuda error: 2[",  # nvdiffrast gives only the number of cudaErrorMemoryAllocation
+)
+"""How libraries word the RuntimeError that they raise for lack of memory."""
 MEMORY_ADVICE = (
     "Lower --pipeline.datamanager.max-megapixels or --pipeline.model.settings.grid.max-points, or take smaller "
     "batches with --pipeline.model.settings.mesh.views 1 --pipeline.model.settings.passes 4."

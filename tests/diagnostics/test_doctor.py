@@ -12,7 +12,7 @@ def test_a_sound_install_is_explained_and_passes(capsys, monkeypatch):
     monkeypatch.setattr(backends, "_selected", {})
     Doctor("cpu", BackendChoice(delaunay="reference")).main()
     output = capsys.readouterr().out
-    assert "raster: numba\n  nvdiffrast " in output
+    assert "raster: numba\n  triton " in output and "nvdiffrast" not in output
     assert "delaunay: reference, as asked" in output
     assert output.count(" ok\n") == 8
 

@@ -53,9 +53,11 @@ def test_the_reference_stands_in_for_triton(machine, lack):
     assert names(CUDA) == ["reference"] * 4 + ["numba"]
 
 
-def test_installed_libraries_are_used_on_cuda_unless_they_do_not_load(machine):
+def test_installed_libraries_run_only_when_named(machine):
     machine.installed |= {"tinycudann", "nvdiffrast", "radfoam"}
     machine.broken.add("nvdiffrast")
+    assert names(CUDA) == ["triton", "triton", "triton", "reference", "numba"]
+    select(BackendChoice(hash_encoding="tinycudann", delaunay="radfoam"), CUDA)
     assert names(CUDA) == ["tinycudann", "triton", "triton", "reference", "radfoam"]
     assert names(CPU) == ["numba"] * 5
     assert "undefined symbol" in obstacle(BACKENDS["nvdiffrast"], "raster", CUDA)

@@ -13,6 +13,7 @@ from torch import Tensor
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.utils.console import say
+from adele_ns.utils.devices import free_gpu_bytes
 
 INSTALL = (
     "pip install huggingface_hub safetensors einops && "
@@ -49,7 +50,7 @@ class Network:
     def capacity(self) -> int:
         """How many photos fit in memory at once."""
         on_gpu = self.device.type == "cuda"
-        free = torch.cuda.mem_get_info(self.device)[0] if on_gpu else psutil.virtual_memory().available
+        free = free_gpu_bytes(self.device) if on_gpu else psutil.virtual_memory().available
         if (count := int((free - FIXED_BYTES) / BYTES_PER_PHOTO)) < FEWEST_AT_ONCE:
             needed = FIXED_BYTES + FEWEST_AT_ONCE * BYTES_PER_PHOTO
             raise AdeleError(f"VGGT needs {needed / 1e9:.1f} GB beside its weights, and {free / 1e9:.1f} GB are free.")
