@@ -24,6 +24,7 @@ from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.similarity import Similarity, align
 from adele_ns.sources.targets import MOST_VIEWS_ON_A_CPU, Targets
 from adele_ns.utils.console import say
+from adele_ns.utils.devices import choose_device
 from adele_ns.utils.patching import replaced
 
 SIDE_ON_A_CPU, RAYS_AT_ONCE_ON_A_CPU = 96, 1024
@@ -47,6 +48,8 @@ def open_other_run(config_path: Path) -> Pipeline:
     if not config_path.is_file():
         raise AdeleError(f"{config_path} is not a file. depth-run takes the path of a run's config.yml.")
 
+    on_gpu = choose_device("auto").type == "cuda"
+
     def prepared(config: TrainerConfig) -> TrainerConfig:
         # An absolute path overrides the folder that the run remembers, so a moved run opens.
         config.relative_model_dir = config_path.parent.resolve() / config.relative_model_dir
@@ -56,11 +59,11 @@ def open_other_run(config_path: Path) -> Pipeline:
         manager.dataparser = unprompted(manager.dataparser)
         if not (data := Path(manager.data or manager.dataparser.data)).exists():
             raise AdeleError(f"The run {config_path} needs its photos, which are not at {data.absolute()}.")
-        if issubclass(config.pipeline.model._target, SplatfactoModel) and not torch.cuda.is_available():
+        if issubclass(config.pipeline.model._target, SplatfactoModel) and not on_gpu:
             raise AdeleError(f"{config_path} is a run of Gaussian splats, which only a CUDA device can render.")
         return config
 
-    rays = None if torch.cuda.is_available() else RAYS_AT_ONCE_ON_A_CPU
+    rays = None if on_gpu else RAYS_AT_ONCE_ON_A_CPU
     # nerfacto's scheduler leaves numpy scalars in its checkpoints, which torch otherwise refuses.
     with replaced(torch, "load", partial(torch.load, weights_only=False)), torch.random.fork_rng(devices=[]):
         try:

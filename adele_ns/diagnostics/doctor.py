@@ -29,7 +29,7 @@ class Doctor:
         print(f"Device: {described(device)}\n")
         failed = {name for kernel in KERNELS for name in self._explain(kernel, device)}
         print("\nSelf-check against the reference (the first run compiles the kernels):", flush=True)
-        for trial in trials(SMALL, device):
+        for trial in trials(SMALL, device, unnamed=False):
             if trial.backend != "reference":
                 print(f"  {trial.workload:<44} {trial.backend:<11} {trial.fault or 'ok'}", flush=True)
             if trial.fault:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from adele_ns.diagnostics.workloads import Sizes, Workload, workloads
-from adele_ns.kernels.backends import obstacle, offering, using
+from adele_ns.kernels.backends import in_use, obstacle, offering, using
 from adele_ns.utils.timing import median_seconds
 
 MOST_DIFFERING = 0.01
@@ -36,13 +36,14 @@ def _fault(found: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float
     return None
 
 
-def _trials(workload: Workload, device: torch.device, timed: bool) -> Iterator[Trial]:
+def _trials(workload: Workload, device: torch.device, timed: bool, unnamed: bool) -> Iterator[Trial]:
     with using("reference"):
         expected = workload.comparable(workload.run())
         seconds = median_seconds(workload.run, device) if timed else None
     yield Trial(workload.name, "reference", None, seconds)
     for backend in reversed(offering(workload.kernel)):
-        if backend.name == "reference" or obstacle(backend, workload.kernel, device):
+        left_out = backend.external and not unnamed and backend is not in_use(workload.kernel, device)
+        if left_out or backend.name == "reference" or obstacle(backend, workload.kernel, device):
             continue
         try:
             with using(backend):
@@ -53,7 +54,7 @@ def _trials(workload: Workload, device: torch.device, timed: bool) -> Iterator[T
         yield Trial(workload.name, backend.name, fault, seconds)
 
 
-def trials(sizes: Sizes, device: torch.device, timed: bool = False) -> Iterator[Trial]:
-    """Each workload on the reference, and then on the others."""
+def trials(sizes: Sizes, device: torch.device, timed: bool = False, unnamed: bool = True) -> Iterator[Trial]:
+    """Each workload on the reference, and then on the others; with `unnamed`, on all optional libraries too."""
     for workload in workloads(sizes, device):
-        yield from _trials(workload, device, timed)
+        yield from _trials(workload, device, timed, unnamed)

@@ -14,6 +14,7 @@ from adele_ns.kernels.backends import select
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.optimiser import ParamGroups
 from adele_ns.utils import distributed
+from adele_ns.utils.devices import require_room_for_photos
 
 
 class TrainingLoop:
@@ -28,6 +29,7 @@ class TrainingLoop:
             raise AdeleError("The grid's points are replaced as it is refined, so they cannot have another optimizer.")
         model, steps, seed = pipeline.model, job.config.max_num_iterations, job.config.machine.seed
         select(job.config.backends, model.device)
+        require_room_for_photos(model.device, job.views.usable.numel())
         self.optimisation = Optimisation(model.reconstruction, job.views, steps, seed, job.region, self._groups)
         model.optimisation, pipeline.datamanager.view_sampler = self.optimisation, self.optimisation.sampler
         if job.checkpoint:

@@ -36,7 +36,7 @@ def machine(monkeypatch):
         "memory_allocated": lambda device: 5e9,
     }.items():
         monkeypatch.setattr(torch.cuda, name, answer)
-    monkeypatch.setattr(doctor, "trials", lambda *_: [])
+    monkeypatch.setattr(doctor, "trials", lambda *_, **__: [])
     devices._say_once.cache_clear()
     return machine
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from adele_ns.diagnostics import trials
 from adele_ns.diagnostics.doctor import Doctor
 from adele_ns.errors import AdeleError
 from adele_ns.kernels import backends
@@ -10,6 +11,7 @@ from adele_ns.kernels.cpu import hash_encoding, raster
 
 def test_a_sound_install_is_explained_and_passes(capsys, monkeypatch):
     monkeypatch.setattr(backends, "_selected", {})
+    monkeypatch.setattr(trials, "obstacle", lambda each, *rest: not each.external and backends.obstacle(each, *rest))
     Doctor("cpu", BackendChoice(delaunay="reference")).main()
     output = capsys.readouterr().out
     assert "raster: numba\n  triton " in output and "nvdiffrast" not in output
