@@ -14,7 +14,15 @@ from typing import Any
 
 from adele_ns.errors import AdeleError
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
+COMMON_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
+HEIF_SUFFIXES = (".heic", ".heif", ".hif")
+RAW_SUFFIXES = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos"),
+    *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw"),
+)
+IMAGE_SUFFIXES = COMMON_SUFFIXES + HEIF_SUFFIXES + RAW_SUFFIXES
+REDUCED_FOLDERS = ("images", "masks", "depths")
+"""These may have reduced copies beside them, such as `images_2`."""
 MALFORMED = (
     OSError,
     ValueError,
@@ -64,9 +72,25 @@ def mask_key(name: str) -> str:
     return re.sub(r"[._-]mask$|^mask[._-]", "", image_stem(name)).lstrip("0")
 
 
+def is_raw(path: Path) -> bool:
+    return path.suffix.lower() in RAW_SUFFIXES
+
+
 def images_in(folder: Path) -> list[Path]:
-    """The images in a folder by name, without hidden files."""
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    """The images in a folder by name, without hidden files. Of one shot, JPEG is preferred, then HEIC."""
+    images: list[Path] = []
+    paths = list(folder.glob("[!.]*"))
+    for suffixes in (COMMON_SUFFIXES, HEIF_SUFFIXES, RAW_SUFFIXES):
+        # `1.dng.jpg` is the same shot as `1.dng`, while `1.dng.png` is its mask.
+        shots = {folded(path.stem) if path.suffix.lower() == ".png" else image_stem(path.name) for path in images}
+        images += [path for path in paths if path.suffix.lower() in suffixes and folded(path.stem) not in shots]
+    return sorted(images)
+
+
+def reduction(folder: Path) -> tuple[str, int]:
+    """What `images_4` holds, and by which factor it is reduced. Any other folder gives its name and 1."""
+    match = re.fullmatch(rf"({'|'.join(REDUCED_FOLDERS)})_([1-9]\d*)", folded(folder.name))
+    return (match[1], int(match[2])) if match else (folded(folder.name), 1)
 
 
 class Finder:
@@ -78,13 +102,13 @@ class Finder:
         self._indices: dict[Path, dict[tuple[str, str], Path]] = {}
 
     def _folder(self, *names: str) -> Path | None:
-        """The first of these subfolders that exists."""
-        found = (self._walk(self.root, name.split("/")) for name in names)
-        return next((path for path in found if path and path.is_dir()), None)
+        """The first of these subfolders that exists, at full size if any does."""
+        found = [path for name in names if (path := self._walk(self.root, [name])) and path.is_dir()]
+        return min(found, key=lambda path: reduction(path)[1], default=None)
 
     def photo_folder(self) -> Path:
         """Where photos are kept in the layouts that do not say."""
-        return self._folder("images", "image", "rgb", "images_2", "images_4", "images_8") or self.root
+        return self._folder("images", "image", "rgb") or self.root
 
     def mask_folder(self) -> Path | None:
         return self._folder("masks", "mask")
@@ -110,8 +134,21 @@ class Finder:
     def _walk(self, start: Path, parts: list[str]) -> Path | None:
         path: Path | None = start
         for part in parts:
-            path = path and (path / part if (path / part).exists() else self._index(path).get(("name", folded(part))))
+            path = path and self._child(path, part)
         return path
+
+    def _child(self, folder: Path, name: str) -> Path | None:
+        """Where `images` is absent or empty, the least reduced of `images_2`, `images_4` and so on stands in."""
+        path = folder / name if (folder / name).exists() else self._index(folder).get(("name", folded(name)))
+        content = folded(name).removesuffix("s") + "s"  # nerfstudio reduces depth into depths_2
+        if content not in REDUCED_FOLDERS or (path and self._is_filled(path)):
+            return path
+        copies = (copy for copy in self._index(folder).values() if reduction(copy)[0] == content)
+        reduced = (copy for copy in copies if reduction(copy)[1] > 1 and self._is_filled(copy))
+        return min(reduced, key=reduction, default=path)
+
+    def _is_filled(self, folder: Path) -> bool:
+        return any(kind == "name" and not name.startswith(".") for kind, name in self._index(folder))
 
     def _index(self, folder: Path | None) -> dict[tuple[str, str], Path]:
         if folder is None:

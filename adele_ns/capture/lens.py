@@ -67,6 +67,18 @@ class Lens:
         u, v = x * gain + (p2 + s1) * r2, y * gain + (p1 + s2) * r2
         return self.fx * (u + self.skew * v) + self.cx, self.fy * v + self.cy
 
+    def unproject(self, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The direction (x, y, 1) that a pixel sees, by Newton's method. NaN where there is none."""
+        x, y, step = (u - self.cx) / self.fx, (v - self.cy) / self.fy, 1e-6
+        with np.errstate(all="ignore"):
+            for _ in range(12):
+                here = np.array(self.project(x, y))
+                (a, c), (b, d) = (self.project(x + step, y) - here) / step, (self.project(x, y + step) - here) / step
+                du, dv = u - here[0], v - here[1]
+                x, y = x + (d * du - b * dv) / (a * d - b * c), y + (a * dv - c * du) / (a * d - b * c)
+            found = np.hypot(du, dv) < 0.01
+        return np.where(found, x, np.nan), np.where(found, y, np.nan)
+
 
 def _series(x: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray | float:
     """1 + c0 x + c1 x^2 + ..., in the precision of x."""

@@ -60,6 +60,10 @@ def understand_masks(capture: Capture, choice: str) -> MaskMeanings:
     if choice != "auto" or not has_files:
         return MaskMeanings(alpha, choice if has_files else "none")
 
+    if 2 * sum(entry.mask is not None for entry in capture.listing.entries) > len(capture.listing.entries):
+        # Most photos were meant to have a mask, so a missing one says nothing of what the others mean.
+        masked = [shot for shot in capture.train if shot.mask]
+        shots = [masked[i] for i in evenly_spaced(len(masked), SAMPLES)]
     kept = np.stack(in_threads(lambda shot: _kept(shot.mask and read_mask(shot.mask, shot, (SIDE, SIDE))), shots))
     example = next(shot.mask for shot in capture.train if shot.mask)
     if not kept.any():

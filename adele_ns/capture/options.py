@@ -15,6 +15,8 @@ class ParsingOptions:
     """Hold out every n-th photo for evaluation. By default all photos train, unless the data names a split."""
     exif_rotation: Literal["auto", "apply", "ignore"] = "auto"
     """Whether the poses describe photos after their EXIF rotation. `auto` tells by the sizes that the poses state."""
+    colmap_model: str = "largest"
+    """Which of COLMAP's models to use: largest, first, or its folder, such as sparse/1."""
 
 
 @dataclass

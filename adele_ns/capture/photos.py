@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import ExifTags, Image
 
-from adele_ns.capture.files import reading
+from adele_ns.capture.colour import in_srgb
+from adele_ns.capture.files import is_raw, reading
 from adele_ns.capture.lens import Lens, Size, same_shape, undistortion_map
+from adele_ns.capture.raw import develop, raw_exif, raw_header
 from adele_ns.capture.shots import Shot
 from adele_ns.errors import AdeleError
 
@@ -33,6 +38,9 @@ UNDO = {6: 8, 8: 6}
 """Every other orientation undoes itself."""
 MOST_THREADS = 8
 """Each holds a photo at full size."""
+THUMBNAIL_SIZE = (32, 32)
+
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,21 @@ class Header:
     size: Size
     orientation: int
     has_alpha: bool
+    is_grey: bool = False
+
+
+@dataclass(frozen=True)
+class Exif:
+    """What a photo says of how it was taken. None where it does not."""
+
+    camera: str | None
+    """The camera's model."""
+    focal_length: float | None
+    """In millimetres."""
+    focal_length_35mm: float | None
+    """That which gives the same field of view on 35 mm film."""
+    taken: datetime | None
+    """By the camera's clock."""
 
 
 @contextmanager
@@ -49,7 +72,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with reading(path), Image.open(path) as image:
             yield image
-    except (Image.DecompressionBombError, SyntaxError) as error:  # Pillow's word for a damaged PNG
+    except (Image.DecompressionBombError, SyntaxError, RuntimeError) as error:  # as for a damaged PNG or HEIC
         raise AdeleError(f"Cannot read {path}: {error}") from error
 
 
@@ -59,14 +82,43 @@ def in_threads(decode: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
 
 
 def _orientation(image: Image.Image) -> int:
-    # The PNG plugin's own getexif decodes the whole image. Pillow turns a TIFF upright by itself.
+    # The PNG plugin's own getexif decodes the whole image. A TIFF or HEIC is turned upright as it is opened.
     orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     return orientation if orientation in TO_DISPLAYED and image.format != "TIFF" else 1
 
 
 def read_header(path: Path) -> Header:
+    if is_raw(path):
+        return Header(*raw_header(path), has_alpha=False)
     with _opened(path) as image:
-        return Header(image.size, _orientation(image), image.has_transparency_data)
+        is_grey = image.mode == "P" or Image.getmodebase(image.mode) == "L"
+        return Header(image.size, _orientation(image), image.has_transparency_data, is_grey)
+
+
+def read_exif(path: Path) -> Exif:
+    """Of a photo in any format that is read."""
+    if is_raw(path):
+        with raw_exif(path) as exif:
+            return _understood(exif)
+    with _opened(path) as image:
+        return _understood(Image.Image.getexif(image))
+
+
+def _understood(exif: Image.Exif) -> Exif:
+    tags, names = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}, ExifTags.Base
+
+    def text(tag: int) -> str:
+        return str(tags.get(tag, "")).strip("\0 ")
+
+    def length(tag: int) -> float | None:
+        with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
+            return float(tags[tag]) if 0 < float(tags[tag]) < math.inf else None
+        return None
+
+    taken = None
+    with suppress(ValueError):  # a clock that was never set gives blanks or zeros
+        taken = datetime.strptime((text(names.DateTimeOriginal) or text(names.DateTime))[:19], "%Y:%m:%d %H:%M:%S")
+    return Exif(text(names.Model) or None, length(names.FocalLength), length(names.FocalLengthIn35mmFilm), taken)
 
 
 def turned(size: Size, orientation: int) -> Size:
@@ -78,18 +130,32 @@ def _upright(image: Image.Image, orientation: int) -> Image.Image:
 
 
 def read_photo(shot: Shot, size: Size) -> tuple[Image.Image, Image.Image | None]:
-    """The photo as its camera describes it, RGB or RGBA, and its alpha channel if it has one."""
-    orientation = shot.orientation if shot.posed_as_displayed else 1
+    """The photo as its camera describes it, in sRGB with or without alpha, and its alpha channel if it has one."""
+    return _decoded(shot.photo, size, shot.orientation if shot.posed_as_displayed else 1)
+
+
+def read_thumbnail(path: Path) -> Image.Image:
+    """A small grey square of the photo as it is displayed, to compare it with others."""
+    return _decoded(path, THUMBNAIL_SIZE, read_header(path).orientation)[0].convert("L")
+
+
+def _decoded(path: Path, size: Size, orientation: int) -> tuple[Image.Image, Image.Image | None]:
     size = turned(size, orientation)
-    with _opened(shot.photo) as image:
-        drafted = image.draft("RGB", size)  # a JPEG decodes straight to a half, a quarter or an eighth
+    if is_raw(path):
+        return _upright(develop(path, size), orientation), None
+    with _opened(path) as original:
+        drafted = original.draft("RGB", size)  # a JPEG decodes straight to a half, a quarter or an eighth
+        image = original
         if image.mode.startswith("I"):
             image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    colour = _upright(image.resize(size, Image.Resampling.LANCZOS, box=drafted[1] if drafted else None), orientation)
-    if image.mode == "RGB":
-        return colour, None
-    return colour, _upright(image.getchannel("A").resize(size, Image.Resampling.BILINEAR), orientation)
+        image = image.convert("RGBA" if image.has_transparency_data else "CMYK" if image.mode == "CMYK" else "RGB")
+        resized = image.resize(size, Image.Resampling.LANCZOS, box=drafted[1] if drafted else None)
+        colour = in_srgb(resized, original)
+    if image.mode != "RGBA":
+        return _upright(colour, orientation), None
+    colour.putalpha(resized.getchannel("A"))
+    alpha = image.getchannel("A").resize(size, Image.Resampling.BILINEAR)
+    return _upright(colour, orientation), _upright(alpha, orientation)
 
 
 def read_mask(path: Path, shot: Shot, size: Size) -> Image.Image:

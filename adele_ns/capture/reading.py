@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from statistics import mode
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from adele_ns.capture.files import Finder, reading
 from adele_ns.capture.frame import choose_model_frame
+from adele_ns.capture.inventory import accounted
 from adele_ns.capture.layouts import read_listing
 from adele_ns.capture.layouts.bare import read_solved
+from adele_ns.capture.layouts.colmap import named_model
 from adele_ns.capture.lens import Lens, Size, same_shape
 from adele_ns.capture.options import ParsingOptions
 from adele_ns.capture.photos import Header, read_header, turned
@@ -24,11 +27,13 @@ MOST_PHOTOS = 2000
 
 def read_capture(data: Path, options: ParsingOptions, solved: Path | None = None) -> Capture:
     """Recognises the layout of a folder and reads it. `solved` holds poses that were found for its bare photos."""
+    finder = Finder(data)
     if solved is None:
-        capture = check_listing(read_listing(data), options)
+        capture = check_listing(accounted(read_listing(data, options.colmap_model), finder.root), options)
     else:
-        capture = check_listing(read_solved(solved, Finder(data)), ParsingOptions(options.eval_interval, "apply"))
-    masks = Finder(data).mask_folder()
+        named_model(finder.root, options.colmap_model)  # a name that fits no model must not pass unnoticed
+        capture = check_listing(read_solved(solved, finder), ParsingOptions(options.eval_interval, "apply"))
+    masks = finder.mask_folder()
     if masks and not any(shot.mask for shot in capture.train):
         capture.notes.append(f"Nothing in {masks} is used: no mask there could be matched to a photo.")
     return capture
@@ -43,6 +48,10 @@ def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.
         entries = hold_out_every(entries, options.eval_interval)
     if missing := [entry.name for entry in entries if entry.photo is None]:
         notes.append(f"Skipped {len(missing)} of {len(entries)} frames whose photo is missing, such as {missing[0]}.")
+    if absent := [entry.mask for entry in entries if entry.photo and entry.mask and not entry.mask.is_file()]:
+        notes.append(f"{len(absent)} of the mask files that {source} names are missing, such as {absent[0]}.")
+        lost = set(absent)
+        entries = [replace(entry, mask=None) if entry.mask in lost else entry for entry in entries]
     count = sum(entry.photo is not None and not entry.held_out for entry in entries)
     if not FEWEST_PHOTOS <= count <= MOST_PHOTOS:
         needs = f"{source} gives {count} photos to train on, but {FEWEST_PHOTOS} to {MOST_PHOTOS} are needed."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from adele_ns.capture.options import LoadingOptions
 from adele_ns.capture.reading import FEWEST_PHOTOS
 from adele_ns.capture.resolution import automatic_limit, expected_bytes, shrunk
 from adele_ns.capture.shots import Capture, Shot
+from adele_ns.capture.sparse_depth import has_sparse_depth, sparse_depth_points
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
@@ -59,11 +61,19 @@ class Scene:
                 f"and this machine has {installed / 1e9:.1f} GB. Lower max-megapixels."
             )
         views, notes = self._without_useless(self.train.views())
+        views = replace(views, points=self._sparse_points())
+        return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.capture.notes, *notes]
+
+    def _sparse_points(self) -> torch.Tensor | None:
+        """The capture's own or, without any, those of its sparse depth maps."""
         if read_points := self.capture.listing.read_points:
             points = points_in_model(read_points(), self.capture.model_to_input)
-            points = points[points.isfinite().all(-1)]
-            views = replace(views, points=points if len(points) else None)
-        return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.capture.notes, *notes]
+            if len(points := points[points.isfinite().all(-1)]):
+                return points
+        with suppress(AdeleError):  # maps only start a run, and whatever asks for them then names their fault
+            if has_sparse_depth(self.capture):
+                return sparse_depth_points(self.capture)
+        return None
 
     @cached_property
     def useful(self) -> list[int]:

@@ -26,6 +26,7 @@ class Entry:
     lens: Lens | Callable[[Size], Lens]
     """A function of the photo's size where the layout states none."""
     mask: Path | None = None
+    """As the layout names it: the file may be missing."""
     held_out: bool = False
     depth: Path | None = None
 
@@ -48,6 +49,8 @@ class Listing:
     depth_unit: float = 1e-3
     """The length of one unit of the depth maps, in the units of the poses."""
     notes: tuple[str, ...] = ()
+    also_posed: tuple[Path, ...] = ()
+    """Photos that have a pose, whether or not the split uses them."""
 
 
 @dataclass(frozen=True)

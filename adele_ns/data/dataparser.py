@@ -10,6 +10,7 @@ import tyro
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
+from adele_ns.capture.files import HEIF_SUFFIXES, RAW_SUFFIXES
 from adele_ns.capture.options import ParsingOptions
 from adele_ns.capture.reading import read_capture
 from adele_ns.capture.shots import Capture
@@ -39,6 +40,8 @@ class AdeleDataParser(DataParser):
         for shot in shots:
             if any((*shot.lens.divisor, *shot.lens.prism)) or (shot.posed_as_displayed and shot.orientation > 1):
                 raise AdeleError(f"Only ADELE's methods can handle the lens or the EXIF rotation of {shot.photo}.")
+            if shot.photo.suffix.lower() in HEIF_SUFFIXES + RAW_SUFFIXES:
+                raise AdeleError(f"Only ADELE's methods can read HEIC and raw photos, such as {shot.photo}.")
         outputs = dataparser_outputs(shots, [shot.lens for shot in shots], self.capture.model_to_input)
         if all(shot.mask for shot in shots) and not self.capture.listing.masks_are_silhouettes:
             outputs.mask_filenames = [shot.mask for shot in shots if shot.mask]

@@ -9,6 +9,7 @@ import torch
 
 from adele_ns.capture.options import DepthOptions
 from adele_ns.capture.scene import Scene
+from adele_ns.capture.sparse_depth import has_sparse_depth
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
 from adele_ns.sources.captured import captured_depths
@@ -27,7 +28,9 @@ def starting_depths(scene: Scene, options: DepthOptions, wanted: bool, device: t
         return _announced(run_depths(scene, options.depth_run), f"the run {options.depth_run}")
     if options.depth == "capture" or (choosing and any(shot.depth for shot in scene.train.shots)):
         try:
-            return _announced(captured_depths(scene), "the capture's depth maps")
+            if not has_sparse_depth(scene.capture):
+                return _announced(captured_depths(scene), "the capture's depth maps")
+            say("The capture's depth maps hold single points, not surfaces, so they are only hints for stereo.")
         except AdeleError as error:
             if not choosing:
                 raise

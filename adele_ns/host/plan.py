@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import is_dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,9 @@ from adele_ns.sizing import fitted
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, was_typed
 from adele_ns.utils.devices import least_gpu_bytes
 from adele_ns.utils.files import write_whole
+
+CLOCK_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d_\d{6}")
+"""As nerfstudio names a run that the user did not."""
 
 
 def save_plan(config: AdeleTrainerConfig) -> None:
@@ -83,7 +89,16 @@ def _find_data(config: AdeleTrainerConfig) -> None:
 
 
 def _new_folder(config: AdeleTrainerConfig) -> Path:
+    """A run that is named by the clock claims its folder by making it, since another may start in the same second."""
     folder = config.get_base_dir().resolve()
+    if CLOCK_TIMESTAMP.fullmatch(config.timestamp) and not was_typed("--timestamp"):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        for number in count(1):
+            claimed = folder.with_name(f"{folder.name}_{number}") if number > 1 else folder
+            with suppress(FileExistsError):
+                claimed.mkdir()
+                config.timestamp = claimed.name
+                return claimed
     if list_checkpoints(config.get_checkpoint_dir()):
         raise AdeleError(
             f"{folder} holds a run already. "

@@ -5,12 +5,12 @@ from __future__ import annotations
 import torch
 from PIL import Image
 
+from adele_ns.capture.agreement import agreeing_scale
 from adele_ns.capture.frame import decompose
 from adele_ns.capture.photos import read_depth, undistort
 from adele_ns.capture.scene import Scene
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
-from adele_ns.sources.agreement import agreeing_scale
 from adele_ns.sources.targets import LONGEST_SIDE, Targets
 from adele_ns.utils.console import say
 

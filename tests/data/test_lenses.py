@@ -1,10 +1,19 @@
+import struct
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
+from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
+from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from PIL import Image
 
 from adele_ns.capture.lens import Lens, undistortion_map
+from adele_ns.capture.options import ParsingOptions
+from adele_ns.capture.reading import read_capture
 from adele_ns.capture.resolution import TOTAL_PIXELS, automatic_limit, expected_bytes, padded_pixels, shrunk
+from adele_ns.data.stock import read_with_stock_parser
+from adele_ns.errors import AdeleError
 
 from .captures import COUNT, Rig, assert_lines_up, edit_json, load, pixel_error, write_colmap, write_nerfstudio
 
@@ -104,3 +113,56 @@ def test_large_captures_fit_the_budget_and_use_it(sizes, on_gpu):
 @pytest.mark.parametrize(("sizes", "measured"), [([(640, 480)] * 48, 1.8e9), ([(813, 609)] * 600, 6.2e9)])
 def test_the_memory_estimate_covers_the_measured_peaks(sizes, measured):
     assert measured <= expected_bytes(sizes) < 1.05 * measured
+
+
+def write_camera(folder, number, values):
+    write_colmap(folder, Rig())
+    content = struct.pack(f"<QIiQQ{len(values)}d", 1, 7, number, 120, 90, *values)
+    (folder / "sparse/0/cameras.bin").write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("number", "values"),
+    [(12, (*SQUARE[1:], -0.6)), (13, (*OFF_CENTRE, 0.15)), (14, SQUARE[1:]), (15, OFF_CENTRE)],
+)
+def test_colmaps_division_and_plain_fisheye_models(tmp_path, number, values):
+    write_camera(tmp_path, number, values)
+    lens = read_capture(tmp_path, ParsingOptions()).train[0].lens
+    fx, fy, cx, cy = OFF_CENTRE if number % 2 else SQUARE
+    u, v = np.mgrid[0:120:7, 0:90:7] + 0.25
+    x, y = (u - cx) / fx, (v - cy) / fy
+    radius = np.hypot(x, y)
+    gain = 1 / (1 + values[-1] * radius**2) if number < 14 else np.tan(radius) / radius
+    assert np.array(lens.project(gain * x, gain * y)) == pytest.approx(np.array([u, v]), abs=1e-3)
+    assert np.array(lens.unproject(u, v)) == pytest.approx(np.array([gain * x, gain * y]), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("number", "name"), [(11, "RAD_TAN_THIN_PRISM_FISHEYE"), (16, "EUCM"), (17, "EQUIRECTANGULAR"), (40, "number 40")]
+)
+def test_colmaps_other_models_are_named(tmp_path, number, name):
+    write_camera(tmp_path, number, [1.0] * 16)
+    with pytest.raises(AdeleError, match=f"cameras.bin: the camera model {name} is not supported"):
+        load(tmp_path)
+    with pytest.raises(AdeleError, match=f"does not know the camera model {name}"):
+        read_with_stock_parser(ColmapDataParserConfig(data=tmp_path, colmap_path=Path("sparse/0")))
+
+
+def test_a_lens_that_nerfstudio_converted_from_metashape(tmp_path):
+    from nerfstudio.process_data.metashape_utils import metashape_to_json
+
+    rig = Rig(distortion=(0.0, 0.0, 0.04, -0.05))
+    rig.save(tmp_path / "images")
+    # Metashape's p1 multiplies r^2 + 2 x^2, as OpenCV's p2 does.
+    sensor = '<resolution width="120" height="90"/><calibration><f>130</f><p1>-0.05</p1><p2>0.04</p2></calibration>'
+    poses = {name: " ".join(map(str, rig.pose(index).ravel())) for index, name in enumerate(rig.names)}
+    camera = '<camera label="{}" sensor_id="0"><transform>{}</transform></camera>'
+    cameras = "".join(camera.format(*pair) for pair in poses.items())
+    chunk = f'<sensors><sensor id="0" type="frame">{sensor}</sensor></sensors><cameras>{cameras}</cameras>'
+    (tmp_path / "cameras.xml").write_text(f"<document><chunk>{chunk}</chunk></document>")
+    metashape_to_json({name: Path("images", name) for name in rig.names}, tmp_path / "cameras.xml", tmp_path)
+    scene, views, log = load(tmp_path)
+    assert pixel_error(views, np.eye(4)[[1, 2, 0, 3]] @ scene.capture.model_to_input, rig) < 0.1
+    assert "swapped back" in log
+    stock = read_with_stock_parser(NerfstudioDataParserConfig(data=tmp_path))
+    assert stock.train[0].lens.tangential == pytest.approx((0.04, -0.05))

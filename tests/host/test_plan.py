@@ -97,3 +97,12 @@ def test_a_missing_back_end_stops_only_the_command_that_asks_for_it(copy_run, ca
     call("ns-export", "adele-mesh", "--load-config", config, "--output-dir=asset", "--formats", "ply")
     call("ns-train", "adele", "--load-config", config)
     assert (tmp_path / "asset/mesh.ply").exists() and (config.parent / "mesh.ply").exists()
+
+
+def test_runs_that_start_in_the_same_second_get_folders_of_their_own(planned, capture, monkeypatch):
+    monkeypatch.setattr(
+        AdeleTrainerConfig, "set_timestamp", lambda self: vars(self).update(timestamp="2024-05-06_070809")
+    )
+    runs = [planned("adele", "--data", capture, f"--machine.seed={seed}").run_dir for seed in range(3)]
+    assert [run.name for run in runs] == ["2024-05-06_070809", "2024-05-06_070809_2", "2024-05-06_070809_3"]
+    assert [read_config(run / "config.yml").machine.seed for run in runs] == [0, 1, 2]

@@ -3,10 +3,11 @@ import pytest
 from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from PIL import ExifTags, Image
 
+from adele_ns.capture.frame import points_in_input
 from adele_ns.errors import AdeleError
 
 from ..data.captures import edit_json, write_nerfstudio
-from .world import World, manager_for, write_with_depth
+from .world import World, manager_for, signed_distance, write_with_depth
 
 WORLD = World()
 
@@ -113,3 +114,27 @@ def test_a_capture_without_depth(tmp_path):
     assert manager_for(tmp_path).starting_depths(wanted=True) is None
     with pytest.raises(AdeleError, match="depth_file_path"):
         manager_for(tmp_path, depth="capture").starting_depths(wanted=True)
+
+
+@pytest.mark.parametrize(("depth", "scale"), [("auto", 10), ("capture", 0.01)])
+def test_maps_with_one_pixel_for_each_point_are_hints_for_stereo(tmp_path, capsys, depth, scale):
+    world = World(distortion=(-0.4, 0.1, 0.02, -0.03))
+
+    def dots(index):
+        return 100 * world.depth(index) * (np.random.default_rng(index).random((90, 120)) < 0.05)
+
+    write_with_depth(tmp_path, world, make=dots, applied_scale=scale)
+    manager = manager_for(tmp_path, depth=depth)
+    assert manager.starting_depths(wanted=True) is None
+    assert "only hints for stereo" in capsys.readouterr().out
+    points = points_in_input(manager.train_views().points, manager.model_to_input.numpy())
+    assert len(points) > 2000 and np.median(np.abs(signed_distance(world.local(points)))) < 0.005
+
+
+def test_dense_depth_of_a_small_subject_is_not_sparse(tmp_path):
+    def ball(index):
+        depth = WORLD.depth(index)
+        return 100 * depth * (WORLD.trace(WORLD.pose(index), WORLD.matrix, WORLD.size)[1][..., 2] > 0.6)
+
+    write_with_depth(tmp_path, WORLD, make=ball, applied_scale=10)
+    assert 0 < (manager_for(tmp_path).starting_depths(wanted=True).maps > 0).float().mean() < 0.05

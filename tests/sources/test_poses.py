@@ -110,9 +110,9 @@ def test_many_photos_are_paired_with_those_that_share_features(monkeypatch):
     assert sum(abs(places[a] - places[b]) in (1, 79) for a, b in pairs) == 80
 
 
-def test_photos_that_cannot_be_read(tmp_path):
+def test_too_few_bare_photos(tmp_path):
     (tmp_path / "IMG_1.HEIC").write_bytes(b"")
-    with pytest.raises(AdeleError, match=r"not 0\. Convert HEIC"):
+    with pytest.raises(AdeleError, match=r"photos, not 1\."):
         manager_for(tmp_path, tmp_path / "run")
 
 

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from adele_ns.capture.files import Finder, reading
-from adele_ns.capture.layouts.colmap import read_colmap
+from adele_ns.capture.layouts.colmap import (
+    OTHER_MODEL_FILES,
+    USUAL_MODEL_FILES,
+    largest_model,
+    named_model,
+    other_models_note,
+    read_colmap,
+)
 from adele_ns.capture.layouts.idr import read_idr
 from adele_ns.capture.layouts.llff import read_llff
 from adele_ns.capture.layouts.sdfstudio import read_sdfstudio
@@ -19,19 +27,16 @@ READERS = {
     "meta_data.json": read_sdfstudio,
     "cameras_sphere.npz": read_idr,
     "cameras*.npz": read_idr,
-    **{
-        f"{folder}/images.{suffix}": read_colmap
-        for folder in ("sparse/0", "sparse", "colmap/sparse/0")
-        for suffix in ("bin", "txt")
-    },
+    **dict.fromkeys(USUAL_MODEL_FILES, read_colmap),
     "poses_bounds.npy": read_llff,
+    **dict.fromkeys(OTHER_MODEL_FILES, read_colmap),
 }
 """The file that gives each layout away. Where a folder holds several, the first wins."""
 
 READERS_BY_SUFFIX = {".json": read_transforms, ".npz": read_idr, ".npy": read_llff}
 EXPECTED = (
     "transforms.json, transforms_train.json, meta_data.json, cameras*.npz, poses_bounds.npy, "
-    "or a COLMAP model in sparse/ or sparse/0"
+    "or a COLMAP model in sparse/ or below it"
 )
 
 
@@ -44,10 +49,14 @@ def find_poses(data: Path) -> Path | None:
     return next((path for pattern in READERS for path in sorted(data.glob(pattern))), None)
 
 
-def read_listing(data: Path) -> Listing:
-    if source := find_poses(data):
+def read_listing(data: Path, colmap_model: str = "largest") -> Listing:
+    finder = Finder(data)
+    if source := named_model(finder.root, colmap_model) or find_poses(data):
         readers = (read for pattern, read in READERS.items() if source.match(pattern))
         if read := next(readers, READERS_BY_SUFFIX.get(source.suffix.lower())):
+            if read is read_colmap and colmap_model == "largest" and data.is_dir():
+                source = largest_model(data)
             with reading(source):
-                return read(source, Finder(data))
+                listing = read(source, finder)
+            return replace(listing, notes=(*listing.notes, *other_models_note(listing, finder.root)))
     raise AdeleError(f"Found no camera poses in {data}. Expected {EXPECTED}. For a video, run ns-process-data first.")

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from adele_ns.capture.files import Finder, folded, images_in, mask_key, read_json, reading
 from adele_ns.capture.frame import choose_model_frame, square
+from adele_ns.capture.inventory import accounted, originals, possible_photos
 from adele_ns.capture.layouts.transforms import read_transforms
 from adele_ns.capture.shots import FLIP_YZ, Listing, Shot
 
@@ -26,18 +29,38 @@ class Solution:
 
 
 def bare_photos(finder: Finder) -> dict[Path, Path | None]:
-    """Each photo with its mask, from the folder of masks or from beside it. `9.jpg` comes before `10.jpg`."""
-    images = images_in(finder.photo_folder()) or images_in(finder.root)
-    plain = {path: mask_key(path.name) for path in images if mask_key(path.name) == folded(path.stem).lstrip("0")}
-    keys = set(plain.values())
-    beside = {mask_key(path.name): path for path in images if path not in plain and mask_key(path.name) in keys}
-    photos = sorted(set(images) - set(beside.values()), key=_in_counting_order)
-    masks = finder.mask_folder()
-    return {photo: finder.mask(photo, masks) or beside.get(mask_key(photo.name)) for photo in photos}
+    """Each photo below the folder with its mask, folder by folder. `9.jpg` comes before `10.jpg`."""
+    return _with_masks(sorted(originals(possible_photos(finder.root)), key=_in_counting_order), finder)
 
 
-def _in_counting_order(path: Path) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name), path.name
+def _in_counting_order(path: Path) -> tuple[list[str], str, Path]:
+    *folders, name = (re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts)
+    return folders, name, path
+
+
+def _with_masks(photos: list[Path], finder: Finder) -> dict[Path, Path | None]:
+    """From the nearest folder of masks that repeats the photo's subfolders, from beside it, or by a unique name."""
+    namesakes, finder_of = Counter(mask_key(photo.name) for photo in photos), cache(Finder)
+
+    @cache
+    def beside(folder: Path) -> dict[str, Path]:
+        masks = (path for path in images_in(folder) if mask_key(path.name) != folded(path.stem).lstrip("0"))
+        return {mask_key(path.name): path for path in masks}
+
+    def mask_of(photo: Path) -> Path | None:
+        parts = photo.parent.relative_to(finder.root).parts if photo.is_relative_to(finder.root) else ()
+        for depth in reversed(range(len(parts) + 1)):
+            above, below = finder_of(finder.root.joinpath(*parts[:depth])), parts[depth:]
+            if below and above.root / below[0] == above.photo_folder():
+                below = below[1:]
+            if mask := above.mask(photo, above.mask_folder(), Path(*below)):
+                return mask
+        key = mask_key(photo.name)
+        if (mask := beside(photo.parent).get(key)) and mask != photo:
+            return mask
+        return finder.mask(photo, finder.mask_folder()) if namesakes[key] == 1 else None
+
+    return {photo: mask_of(photo) for photo in photos}
 
 
 def solved_file(solution: Solution, root: Path, solver: str) -> bytes:
@@ -59,9 +82,7 @@ def read_solved(source: Path, finder: Finder) -> Listing:
     with reading(source):
         listing, meta = read_transforms(source, finder), read_json(source)
         points, layout = np.array(meta["points"], dtype=float).reshape(-1, 3), f"photos posed by {meta['solver']}"
-    masks = bare_photos(finder)
-    entries = [replace(entry, mask=entry.photo and masks.get(entry.photo)) for entry in listing.entries]
-    posed = {entry.photo for entry in entries}
-    left = [photo for photo in masks if photo not in posed]
-    notes = (f"Skipped {len(left)} of {len(masks)} photos that have no pose, such as {left[0]}.",) if left else ()
-    return Listing(layout, finder.root, entries, lambda: points, notes=notes)
+    photos = originals(possible_photos(finder.root))
+    masks = _with_masks([*{*photos, *listing.also_posed}], finder)
+    entries = [replace(entry, mask=entry.photo and masks[entry.photo]) for entry in listing.entries]
+    return accounted(Listing(layout, finder.root, entries, lambda: points), finder.root, photos)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,19 @@ from adele_ns.capture.files import Finder, read_json, reading
 from adele_ns.capture.lens import Lens, Size
 from adele_ns.capture.shots import FLIP_YZ, Entry, Listing
 from adele_ns.capture.split import HELD_OUT_SPLITS, apply_named_split
+from adele_ns.errors import AdeleError
 
 PERSPECTIVE_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
-FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
+FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_FISHEYE", "FISHEYE")
+METASHAPE_TRANSFORM = [[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
+"""The `applied_transform` that `ns-process-data metashape` writes, and no other converter of nerfstudio."""
+METASHAPE_NOTE = "The lenses come from ns-process-data metashape, which swaps p1 and p2. They are swapped back."
+
+
+def has_metashapes_tangentials(meta: dict[str, Any]) -> bool:
+    """Metashape's p1 is OpenCV's p2 and vice versa, and nerfstudio's converter copies them into each frame by name."""
+    converted = meta.get("applied_transform") == METASHAPE_TRANSFORM
+    return converted and any(frame.get("p1") != frame.get("p2") for frame in meta["frames"])
 
 
 def read_transforms(source: Path, finder: Finder) -> Listing:
@@ -25,10 +36,14 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
     blender = source.name == "transforms_train.json"
     # Blender's splits reuse names, so they cannot share one folder of masks.
     entries = _entries(meta, finder, None if blender else finder.mask_folder())
+    posed = [entry.photo for entry in entries]
     if blender:
         layout = "Blender"
-        others = (source.with_name(f"transforms_{name}.json") for name in HELD_OUT_SPLITS)
-        if other := next(filter(Path.exists, others), None):
+        others = [path for name in HELD_OUT_SPLITS if (path := source.with_name(f"transforms_{name}.json")).exists()]
+        for unused in others[1:]:
+            with suppress(AdeleError), reading(unused):
+                posed += [finder.image(frame["file_path"]) for frame in read_json(unused)["frames"]]
+        for other in others[:1]:
             trained = {entry.photo for entry in entries} - {None}
             with reading(other):
                 held_out = _entries(read_json(other), finder, None)
@@ -47,11 +62,13 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
         read_points=partial(_read_cloud, cloud) if cloud.is_file() else None,
         masks_are_silhouettes=blender and not any(frame.get("mask_path") for frame in meta["frames"]),
         depth_unit=float(depth_unit) * float(meta.get("applied_scale") or 1),
+        notes=(METASHAPE_NOTE,) if has_metashapes_tangentials(meta) else (),
+        also_posed=tuple(filter(None, posed)),
     )
 
 
 def _entries(meta: dict[str, Any], finder: Finder, masks: Path | None) -> list[Entry]:
-    entries = []
+    entries, swapped = [], has_metashapes_tangentials(meta)
     for frame in meta["frames"]:
         photo = finder.image(frame["file_path"])
         if named := frame.get("mask_path"):
@@ -60,6 +77,8 @@ def _entries(meta: dict[str, Any], finder: Finder, masks: Path | None) -> list[E
             mask = photo and finder.mask(photo, masks or photo.parent.parent / f"{photo.parent.name}_mask")
         pose = np.array(frame["transform_matrix"], dtype=float).reshape(-1, 4) * FLIP_YZ
         fields = {key: value for key, value in (*meta.items(), *frame.items()) if value is not None}
+        if swapped:
+            fields["p1"], fields["p2"] = fields.get("p2", 0), fields.get("p1", 0)
         depth = frame.get("depth_file_path") or frame.get("depth_path")
         depth = finder.image(depth) if depth else None
         entries.append(Entry(frame["file_path"], photo, pose, partial(_lens, fields), mask, depth=depth))
