@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -61,18 +60,20 @@ class Scene:
                 f"and this machine has {installed / 1e9:.1f} GB. Lower max-megapixels."
             )
         views, notes = self._without_useless(self.train.views())
-        views = replace(views, points=self._sparse_points())
+        views = replace(views, points=self._sparse_points(notes))
         return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.capture.notes, *notes]
 
-    def _sparse_points(self) -> torch.Tensor | None:
+    def _sparse_points(self, notes: list[str]) -> torch.Tensor | None:
         """The capture's own or, without any, those of its sparse depth maps."""
         if read_points := self.capture.listing.read_points:
             points = points_in_model(read_points(), self.capture.model_to_input)
             if len(points := points[points.isfinite().all(-1)]):
                 return points
-        with suppress(AdeleError):  # maps only start a run, and whatever asks for them then names their fault
+        try:
             if has_sparse_depth(self.capture):
                 return sparse_depth_points(self.capture)
+        except AdeleError as error:  # a run can do without them
+            notes.append(f"The depth maps give no sparse points. {error}")
         return None
 
     @cached_property

@@ -138,3 +138,13 @@ def test_dense_depth_of_a_small_subject_is_not_sparse(tmp_path):
 
     write_with_depth(tmp_path, WORLD, make=ball, applied_scale=10)
     assert 0 < (manager_for(tmp_path).starting_depths(wanted=True).maps > 0).float().mean() < 0.05
+
+
+def test_sparse_maps_that_fit_no_poses_are_reported_and_not_used(tmp_path, capsys):
+    def dots(index):
+        random = np.random.default_rng(index)
+        return np.exp(random.uniform(0, 9, (90, 120))) * (random.random((90, 120)) < 0.05)
+
+    write_with_depth(tmp_path, WORLD, make=dots)
+    assert manager_for(tmp_path).train_views().points is None
+    assert "give no sparse points. At no scale" in capsys.readouterr().out
