@@ -1,4 +1,4 @@
-"""SAM 2.1 (Ravi et al. 2024), run on smaller pictures than it was trained on: at 512 pixels it is five times as fast."""
+"""SAM 2.1 (Ravi et al. 2024), run on smaller pictures than it was trained on, which is several times as fast."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
