@@ -72,7 +72,8 @@ class AdeleModel(Model):
         return param_groups(self.reconstruction)
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[TrainingCallback]:
-        jobs = self.optimisation.begin_step, self.optimisation.refine_poses, self.optimisation.refine_grid
+        core = self.optimisation
+        jobs = core.begin_step, core.refine_poses, core.screen_photos, core.refine_grid
         return [TrainingCallback([TrainingCallbackLocation.BEFORE_TRAIN_ITERATION], job) for job in jobs]
 
     def get_outputs(self, ray_bundle: ViewBatch | RayBundle) -> Mapping[str, Any]:  # type: ignore[override]

@@ -112,6 +112,8 @@ class LossSettings:
     """Absolute colour error on the mesh's outlines, which moves them."""
     silhouette: float = 10.0
     """Squared error of the silhouette, where there are masks."""
+    estimated_masks: float = 0.2
+    """The share of that for masks that ADELE found itself: low, so that a clear edge in the photo overrules them."""
     patches: float = 3.0
     """Correlation of patches between views."""
     eikonal: float = 0.05
@@ -174,6 +176,8 @@ class Preset:
     settings: Settings
     wants_depth: bool = False
     """Whether to start from the best source of depth that there is, unasked."""
+    finds_subject: bool = False
+    """Whether photos without silhouettes get them from a segmentation model."""
 
 
 _PAPER = Settings(
@@ -229,9 +233,11 @@ _SCENE = Settings(
 )
 
 PRESETS = {
-    "adele": Preset(2000, Settings()),
+    "adele": Preset(2000, Settings(), finds_subject=True),
     "adele-fast": Preset(
-        700, Settings(grid=GridSettings(start_points=120_000, max_points=150_000, longest_interval=0.15))
+        700,
+        Settings(grid=GridSettings(start_points=120_000, max_points=150_000, longest_interval=0.15)),
+        finds_subject=True,
     ),
     "adele-paper": Preset(4500, _PAPER),
     "adele-scene": Preset(2500, _SCENE, wants_depth=True),

@@ -37,22 +37,24 @@ class ImageCache:
         width, height = self.lenses[index].size
         rgba, usable = (array[index, :height, :width] for array in self._pixels)
         if not self._loaded[index]:
-            rgba[..., :3], rgba[..., 3], usable[:] = self._decode(index)
+            rgba[..., :3], rgba[..., 3], usable[:] = self.decode(index)
             self._loaded[index] = True
         return rgba, usable
 
     def views(self) -> Views:
-        has_masks, (rgba, usable) = self._meanings().has_silhouettes, self._pixels
+        masks, (rgba, usable) = self._meanings(), map(torch.from_numpy, self._pixels)
         in_threads(self.picture, range(len(self.shots)))
-        return Views(self.cameras, torch.from_numpy(rgba), torch.from_numpy(usable), has_masks)
+        return Views(self.cameras, rgba, usable, masks.has_silhouettes, masks_are_estimated=masks.found)
 
-    def _decode(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def decode(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A photo's colours, silhouette and usable pixels, without keeping them."""
         shot, lens, meanings = self.shots[index], self.lenses[index], self._meanings()
         colour, alpha = read_photo(shot, lens.size)
         file = read_mask(shot.mask, shot, lens.size) if shot.mask and meanings.files != "none" else None
+        found = read_mask(shot.found_mask, shot, lens.size) if shot.found_mask and shot.found_mask.exists() else None
         silhouette = np.full(lens.size[::-1], 255, np.uint8)
         usable = np.ones_like(silhouette, bool) if lens.is_pinhole else undistortion_map(lens)[1]
-        for mask, meaning in ((alpha, meanings.alpha), (file, meanings.files)):
+        for mask, meaning in ((alpha, meanings.alpha), (file, meanings.files), (found, "silhouette")):
             if mask is None or meaning == "none":
                 continue
             kept = undistort(mask, lens)

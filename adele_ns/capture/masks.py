@@ -4,7 +4,7 @@ A silhouette says that the rest of the photo is empty space. Believing that of a
 carve the subject away, while the opposite mistake only wastes information. So doubt falls towards "ignore".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -32,18 +32,24 @@ class MaskMeanings:
 
     alpha: str = "none"
     files: str = "none"
+    found: bool = False
+    """Whether ADELE found silhouettes itself."""
 
     @property
     def has_silhouettes(self) -> bool:
-        return bool({self.alpha, self.files} & {"silhouette", "inverted"})
+        return self.found or bool({self.alpha, self.files} & {"silhouette", "inverted"})
 
     def __str__(self) -> str:
         sources = {"the alpha channel is": self.alpha, "mask files are": self.files}
         used = [f"{source} read as {DESCRIPTIONS[kind]}" for source, kind in sources.items() if kind != "none"]
-        return "; ".join(used) or "none"
+        return "; ".join(used + ["silhouettes of the subject were found"] * self.found) or "none"
 
 
 def understand_masks(capture: Capture, choice: str) -> MaskMeanings:
+    return replace(_own_masks(capture, choice), found=any(shot.found_mask for shot in capture.train))
+
+
+def _own_masks(capture: Capture, choice: str) -> MaskMeanings:
     """The user's choice applies to mask files or, if there are none, to the alpha channel."""
     if choice == "none":
         return MaskMeanings()
@@ -111,6 +117,8 @@ def _hide_the_subject(kept: np.ndarray, shots: list[Shot]) -> bool:
         directions.append(direction / np.linalg.norm(direction))
         radii.append(np.sqrt((~mask).sum() / (np.pi * lens.fx * lens.fy)))
     eyes = np.stack([shot.pose[:, 3] for shot in shots])
+    if not np.ptp(eyes, axis=0).any():  # the poses are still to be found
+        return False
     towards = meeting_point(eyes, np.stack(directions)) - eyes
     misses = np.linalg.norm(towards / np.linalg.norm(towards, axis=1, keepdims=True) - directions, axis=1)
     return bool(np.median(misses / radii) < 0.3)

@@ -134,6 +134,14 @@ def read_photo(shot: Shot, size: Size) -> tuple[Image.Image, Image.Image | None]
     return _decoded(shot.photo, size, shot.orientation if shot.posed_as_displayed else 1)
 
 
+def as_posed(point: tuple[float, float], shot: Shot) -> np.ndarray:
+    """A point of the displayed photo, in the photo as its camera describes it. Both are in shares of the sides."""
+    marked = Image.new("L", (1000, 1000))
+    marked.putpixel((round(999 * point[0]), round(999 * point[1])), 255)
+    undone = 1 if shot.posed_as_displayed else UNDO.get(shot.orientation, shot.orientation)
+    return (np.argwhere(np.asarray(_upright(marked, undone)))[0, ::-1] + 0.5) / 1000
+
+
 def read_thumbnail(path: Path) -> Image.Image:
     """A small grey square of the photo as it is displayed, to compare it with others."""
     return _decoded(path, THUMBNAIL_SIZE, read_header(path).orientation)[0].convert("L")

@@ -20,6 +20,7 @@ from adele_ns.capture.photos import Header, read_header, turned
 from adele_ns.capture.shots import Capture, Entry, Listing, Shot
 from adele_ns.capture.split import hold_out_every
 from adele_ns.errors import AdeleError
+from adele_ns.geometry.cameras import stray_cameras
 
 FEWEST_PHOTOS = 3
 MOST_PHOTOS = 2000
@@ -32,7 +33,7 @@ def read_capture(data: Path, options: ParsingOptions, solved: Path | None = None
         capture = check_listing(accounted(read_listing(data, options.colmap_model), finder.root), options)
     else:
         named_model(finder.root, options.colmap_model)  # a name that fits no model must not pass unnoticed
-        capture = check_listing(read_solved(solved, finder), ParsingOptions(options.eval_interval, "apply"))
+        capture = check_listing(read_solved(solved, finder), replace(options, exif_rotation="apply"))
     masks = finder.mask_folder()
     if masks and not any(shot.mask for shot in capture.train):
         capture.notes.append(f"Nothing in {masks} is used: no mask there could be matched to a photo.")
@@ -77,9 +78,9 @@ def check_listing(listing: Listing, options: ParsingOptions, model_to_input: np.
         how = "after that rotation" if displayed else "as they are stored, without it"
         notes.append(f"{len(rotated)} photos have an EXIF rotation. The poses are taken to describe them {how}.")
     if model_to_input is None:
-        model_to_input = choose_model_frame(
-            poses, 1 if displayed else mode(header.orientation for *_, header in present)
-        )
+        orientation = 1 if displayed else mode(header.orientation for *_, header in present)
+        counted = ~stray_cameras(poses[..., 3]) | options.strays_set_the_frame
+        model_to_input = choose_model_frame(poses[counted], orientation)
     return Capture(listing, shots[False], shots[True], model_to_input, notes)
 
 

@@ -1,5 +1,6 @@
 """A capture made ready for training: its views, its frame and the user's region."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
@@ -59,7 +60,16 @@ class Scene:
             )
         views, notes = self._without_useless(self.train.views())
         views = replace(views, points=self._sparse_points(notes))
-        return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.capture.notes, *notes]
+        self.notes = [*self.capture.notes, *notes]
+        """What was skipped or assumed."""
+        return views, [*self._summary(views), f"Memory: about {needed / 1e9:.1f} GB", *self.notes]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the training views' photos, below the folder that holds them all."""
+        photos = [self.train.shots[index].photo for index in self.useful]
+        root = os.path.commonpath([photo.absolute().parent for photo in photos])
+        return [photo.absolute().relative_to(root).as_posix() for photo in photos]
 
     def _sparse_points(self, notes: list[str]) -> torch.Tensor | None:
         """The capture's own or, without any, those of its sparse depth maps."""
@@ -94,7 +104,7 @@ class Scene:
         keep = torch.tensor(self.useful)
         if len(keep) < FEWEST_PHOTOS:
             raise AdeleError(f"{note} That leaves too few; set the masks option to 'none' to train without masks.")
-        return replace(views, cameras=views.cameras[keep], rgba=views.rgba[keep], usable=views.usable[keep]), [note]
+        return views[keep], [note]
 
     def _users_region(self) -> Region | None:
         if (box := self.options.region) is None:

@@ -68,6 +68,8 @@ class Shot:
     """Whether the camera describes the photo after its EXIF rotation, rather than as it is stored."""
     depth: Path | None = None
     """A map of depth along z, which lines up with the photo."""
+    found_mask: Path | None = None
+    """The silhouette that ADELE found for the photo, as its camera describes it."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-STEP = 7.0
+STEP = 9.0
 """Degrees round the subject between chosen frames."""
 FEWEST_FRAMES, MOST_FRAMES = 50, 150
 """The step shrinks or grows to stay between these, for all videos together."""

@@ -1,6 +1,7 @@
 """The DataManager: batches of views for training, and rays and images for nerfstudio's stock commands."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,9 +16,7 @@ from nerfstudio.data.pixel_samplers import PixelSampler, PixelSamplerConfig
 from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
 
-from adele_ns.capture.layouts import find_poses
-from adele_ns.capture.options import DepthOptions, LoadingOptions
-from adele_ns.capture.reading import read_capture
+from adele_ns.capture.options import CaptureOptions
 from adele_ns.capture.scene import Scene
 from adele_ns.data.dataparser import AdeleDataParserConfig
 from adele_ns.data.dataset import CachedDataset, pixel_batch
@@ -26,23 +25,19 @@ from adele_ns.data.starting_depth import starting_depths
 from adele_ns.data.stock import read_with_stock_parser
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
-from adele_ns.geometry.pose_adjustment import Poses
 from adele_ns.geometry.views import ViewBatch, Views
-from adele_ns.sources.sfm import solve_poses
+from adele_ns.sources.inputs import Inputs
 from adele_ns.training.view_sampler import ViewSampler
-from adele_ns.utils.files import write_whole
-
-POSES_FILE = "poses.json"
 
 
 @dataclass
-class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerConfig):
+class AdeleDataManagerConfig(CaptureOptions, FullImageDatamanagerConfig):
     """How photos become training views."""
 
     _target: type = field(default_factory=lambda: AdeleDataManager)
     dataparser: AnnotatedDataParserUnion = field(default_factory=AdeleDataParserConfig)
     run_dir: Suppress[Path | None] = None
-    """The run's folder, which keeps the poses of bare photos."""
+    """The run's folder, which keeps the frames, poses and masks that it derived."""
     sized_for_gpu: Suppress[bool] = False
     """Fixed when the run is planned, so that it keeps its resolution on any other device."""
 
@@ -61,21 +56,19 @@ class AdeleDataManagerConfig(DepthOptions, LoadingOptions, FullImageDatamanagerC
     fps_reset_every: Suppress[int] = 0
 
     @property
-    def solved_poses(self) -> Path | None:
-        """The file of poses that this run found for its bare photos."""
-        return self.run_dir / POSES_FILE if self.run_dir and (self.run_dir / POSES_FILE).exists() else None
+    def inputs(self) -> Inputs:
+        data, parser = Path(self.data or self.dataparser.data), self.dataparser
+        if isinstance(parser, AdeleDataParserConfig):
+            return Inputs(data, self.run_dir, parser)
+        return Inputs(data, self.run_dir, partial(read_with_stock_parser, replace(parser, data=data)))
 
-    def keep_poses_in(self, run_dir: Path, device_type: str) -> None:
-        """Binds the config to a run. Bare photos get their poses now, unless an earlier run hands its own on."""
-        if run_dir == self.run_dir:
-            return
-        data, inherited, destination = Path(self.data or self.dataparser.data), self.solved_poses, run_dir / POSES_FILE
-        destination.unlink(missing_ok=True)  # left by an attempt that saved no checkpoint
-        if inherited:
-            write_whole(destination, inherited.read_bytes())
-        elif isinstance(self.dataparser, AdeleDataParserConfig) and not find_poses(data):
-            solve_poses(data, destination, self, self.masks, device_type)
-        self.run_dir = run_dir
+    def bind_to_run(self, run_dir: Path, finds_subject: bool, device: torch.device) -> None:
+        """Derive frames, poses and masks into a new run's folder, unless an earlier run hands its own on."""
+        earlier, self.run_dir = self.run_dir, run_dir
+        if earlier is None:
+            self.inputs.derive(self, finds_subject, device)
+        elif earlier != run_dir:
+            self.inputs.inherit(earlier)
 
 
 class AdeleDataManager(VanillaDataManager):
@@ -102,13 +95,7 @@ class AdeleDataManager(VanillaDataManager):
         if not reads_files:  # a rank that is sent its views
             return
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
-        parser = config.dataparser
-        if not isinstance(parser, AdeleDataParserConfig):
-            capture = read_with_stock_parser(parser)
-        elif config.run_dir and not (config.solved_poses or find_poses(config.data)):
-            raise AdeleError(f"{config.data} has no camera poses, and {config.run_dir / POSES_FILE} is missing.")
-        else:
-            capture = read_capture(config.data, parser, config.solved_poses)
+        parser, capture = config.dataparser, config.inputs.read()
         # The other parsers apply their factor themselves.
         downscale = isinstance(parser, AdeleDataParserConfig | ColmapDataParserConfig) and parser.downscale_factor
         self.scene = Scene(capture, config, config.sized_for_gpu, downscale or 1)
@@ -150,18 +137,18 @@ class AdeleDataManager(VanillaDataManager):
         """The held-out views or, if there are none, the training views. On the CPU."""
         return self.scene.eval.views() if self.has_held_out_views else self.train_views()
 
-    def refined_views(self, poses: Poses) -> Views:
-        """The training views on the CPU, with the poses that training found."""
-        return replace(self.train_views(), cameras=poses.refined(self.train_views().cameras))
-
     def require_same_poses(self, model_to_input: torch.Tensor) -> None:
         """The model frame follows from the poses, so other poses would put the photos beside a reconstruction."""
         now = self.model_to_input
         if not torch.allclose(now, model_to_input, rtol=1e-5, atol=1e-5 * float(now[:3, :3].norm())):
             raise AdeleError(f"The poses in {self.config.data} are not the ones that this run was trained on.")
 
-    def require_same_photos(self, photos: torch.Tensor) -> None:
+    def require_same_photos(self, photos: torch.Tensor, had_masks: bool) -> None:
         """Poses and exposures are stored by view, and a changed mask can change which photos are skipped."""
+        if had_masks and not self.scene.meanings.has_silhouettes:
+            raise AdeleError(
+                f"This run was trained with masks, which neither {self.config.data} nor its folder has now."
+            )
         if not torch.equal(self.train_indices(), photos):
             raise AdeleError(f"The usable photos in {self.config.data} are not the ones that this run was trained on.")
 

@@ -1,22 +1,21 @@
 """A picture of the region over a few photos."""
 
-from itertools import combinations
-
 import torch
 from PIL import Image, ImageDraw
 
 from adele_ns.capture.split import evenly_spaced
-from adele_ns.geometry.region import Region
+from adele_ns.export.overview import draw_plan
+from adele_ns.geometry.region import EDGES, Region
 from adele_ns.geometry.views import Views
 
-COLUMNS, ROWS, TILE_SIDE = 3, 2, 560
-EDGES = [(a, b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+COLUMNS, ROWS, TILE_SIDE = 3, 3, 560
 EMPTY_TINT, IGNORED_TINT, REGION_COLOUR = (40, 60, 160), (200, 30, 30), (0, 255, 80)
 
 
-def draw_region(views: Views, region: Region) -> Image.Image:
-    """The region's edges are green, empty space outside silhouettes is blue, and ignored pixels are red."""
-    tiles = [_tile(views, index, region) for index in evenly_spaced(len(views), COLUMNS * ROWS)]
+def draw_region(views: Views, flaws: torch.Tensor, region: Region) -> Image.Image:
+    """The last tile shows the cameras. The region is green, empty space is blue, and ignored pixels are red."""
+    tiles = [_tile(views, index, region) for index in evenly_spaced(len(views), COLUMNS * ROWS - 1)]
+    tiles.append(draw_plan(views.cameras, flaws, region, min(tiles[0].size)))
     width, height = max(tile.width for tile in tiles), max(tile.height for tile in tiles)
     sheet = Image.new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height))
     for place, tile in enumerate(tiles):

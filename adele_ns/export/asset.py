@@ -10,18 +10,18 @@ import numpy as np
 import torch
 
 from adele_ns.errors import AdeleError
-from adele_ns.export.clean import finished_mesh
+from adele_ns.export.clean import Finished, finished_mesh
 from adele_ns.export.formats import WRITERS, write_ply
 from adele_ns.export.options import TEXTURED_FACES, TEXTURED_FORMATS, ExportOptions
 from adele_ns.export.ownership import BLANK_SEAL, PREVIEW, REPORT, Folder, checksum, sealed
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted, fits_single_precision
 from adele_ns.export.photos import Photos
-from adele_ns.export.progress import announce
 from adele_ns.export.staging import staged
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.cpu.jit import array
+from adele_ns.utils.progress import announce
 
 if TYPE_CHECKING:
     from adele_ns.training.reconstruction import Reconstruction
@@ -32,13 +32,18 @@ __all__ = ["ExportOptions", "export_asset", "write_mesh"]
 @torch.no_grad()
 def write_mesh(
     reconstruction: Reconstruction, model_to_input: np.ndarray | torch.Tensor, path: Path, views: Views | None = None
-) -> None:
-    """Write the finished mesh as a PLY file in the input's frame, coloured from `views` or else from the model."""
-    mesh = finished_mesh(reconstruction)
+) -> tuple[Finished, np.ndarray]:
+    """Write the finished mesh as a PLY file in the input's frame, coloured from `views` or else from the model.
+
+    Returns it, and how many photos see each of its vertices.
+    """
+    mesh = (finished := finished_mesh(reconstruction)).mesh
     photos = None if views is None else Photos(views.to("cpu"), mesh, reconstruction.pixel_width)
-    colours = paint(reconstruction, photos, array(mesh.vertices), unit(array(mesh.vertex_normals())))
+    places = array(mesh.vertices), unit(array(mesh.vertex_normals()))
+    colours = paint(reconstruction, photos, *places)
     with staged(path.parent) as folder:
         write_ply(Painted.of(mesh, colours).placed(_matrix(model_to_input)), folder / path.name)
+    return finished, photos.count(*places) if photos else np.zeros(len(mesh.vertices))
 
 
 @torch.no_grad()
@@ -76,7 +81,7 @@ def export_asset(
 
     with staged(output_dir) as folder:
         announce("Extracting the mesh")
-        builder = Builder(reconstruction, finished_mesh(reconstruction), model_to_input, options, views)
+        builder = Builder(reconstruction, finished_mesh(reconstruction).mesh, model_to_input, options, views)
         matrix = output_matrix(options, model_to_input, builder.solid)
         vertices = builder.solid.vertices.numpy() @ matrix[:3, :3].T + matrix[:3, 3]
         if "stl" in options.formats and not fits_single_precision(vertices):

@@ -15,13 +15,13 @@ from adele_ns.export.options import ExportOptions
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted
 from adele_ns.export.photos import Photos
-from adele_ns.export.progress import announce
 from adele_ns.export.simplify import simplify
 from adele_ns.export.textures import bake
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.cpu.jit import array
+from adele_ns.utils.progress import announce
 
 if TYPE_CHECKING:
     from adele_ns.training.reconstruction import Reconstruction

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -11,40 +11,46 @@ from adele_ns.errors import AdeleError
 from adele_ns.export.halfedges import label_bodies
 from adele_ns.export.simplify import simplify
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.region import voxel_values
+from adele_ns.priors.bodies import shown_bodies
 
 if TYPE_CHECKING:
     from adele_ns.training.reconstruction import Reconstruction
 
 TOLERANCE_PIXELS = 0.02
 """Triangles are merged for as long as the surface moves by less than this."""
-SPECK_PIXELS = 12.0
-"""A body with less volume than a cube of this side is a speck, within the limits below."""
-SPECK_SHARES = (0.002, 0.02)
-"""Of the largest body's volume: a body under the first is always a speck, and one over the second never."""
 
 
-def finished_mesh(reconstruction: Reconstruction) -> Mesh:
-    """The surface in the world frame, without cavities or specks and within its triangle budget. On the CPU."""
-    raw = reconstruction.mesh()
+class Finished(NamedTuple):
+    mesh: Mesh
+    """In the world frame, on the CPU."""
+    removed: list[float]
+    """The area of each body that the photos do not show, as a share of what is kept."""
+    cavities: int
+    """How many were filled."""
+
+
+def finished_mesh(reconstruction: Reconstruction) -> Finished:
+    """The bodies that the photos show, without cavities or whatever floats in them, within the triangle budget."""
+    raw, region = reconstruction.mesh(), reconstruction.region
     mesh = Mesh(raw.vertices.detach().cpu().float(), raw.faces.cpu().long())
-    mesh = _solid_bodies(mesh, (SPECK_PIXELS * reconstruction.pixel_width) ** 3)
-    max_faces = reconstruction.settings.max_faces
-    return mesh if max_faces is None else simplify(mesh, max_faces, TOLERANCE_PIXELS * reconstruction.pixel_width)
-
-
-def _solid_bodies(mesh: Mesh, speck_volume: float) -> Mesh:
-    """Drop cavities, whatever floats in them, and specks."""
     labels, volumes = _measure_bodies(mesh)
     if not (volumes > 0).any():
         raise AdeleError("The reconstruction has no surface. Check the poses and masks with `adele check`.")
-    kept = volumes >= np.clip(speck_volume, *(share * volumes.max() for share in SPECK_SHARES))
+    shown = voxel_values(reconstruction.shown, region.extent, region.to_local(raw.vertices))[raw.faces[:, 0]]
+    pixels = mesh.area_normals().norm(dim=-1).numpy() * (volumes > 0)[labels] / reconstruction.pixel_width**2
+    areas = np.bincount(labels, pixels)
+    kept = shown_bodies(areas, np.bincount(labels, pixels * shown.cpu().numpy()))
     anchors = np.empty(len(volumes), np.int64)
     anchors[labels] = mesh.faces[:, 0].numpy()
     for cavity in np.flatnonzero(volumes < -volumes[kept].min()):
         shell = select_faces(mesh, labels == cavity)
         for body in np.flatnonzero(kept & (volumes < -volumes[cavity])):
             kept[body] = not _encloses(shell, mesh.vertices[anchors[body]])
-    return select_faces(mesh, kept[labels])
+    mesh, max_faces = select_faces(mesh, kept[labels]), reconstruction.settings.max_faces
+    if max_faces is not None:
+        mesh = simplify(mesh, max_faces, TOLERANCE_PIXELS * reconstruction.pixel_width)
+    return Finished(mesh, (areas[~kept & (volumes > 0)] / areas[kept].sum()).tolist(), int((volumes < 0).sum()))
 
 
 def largest_body(mesh: Mesh) -> Mesh:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from adele_ns.export.photos import Photos
-from adele_ns.export.progress import chunks
 from adele_ns.export.vectors import perpendicular
+from adele_ns.utils.progress import chunks
 
 if TYPE_CHECKING:
     from adele_ns.training.reconstruction import Reconstruction

@@ -13,12 +13,12 @@ import cv2
 import numpy as np
 from numba import prange
 
-from adele_ns.export.progress import announce, counted
 from adele_ns.export.vectors import Vector, add, dot, length, row, scaled, sub
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.cpu.jit import array, exact, threaded
 from adele_ns.kernels.raster import rasterise
+from adele_ns.utils.progress import announce, counted
 
 BROAD = 4
 """The broad colours are kept at this many times fewer pixels a side."""

@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from adele_ns.export.inspection import Inspector
+from adele_ns.export.overview import close_up
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.views import Views
 
@@ -26,7 +27,7 @@ def write_preview(inspector: Inspector, views: Views | None, path: Path) -> None
         columns = [_render(inspector, cameras[view : view + 1]) for view in range(count)]
     else:
         chosen = np.unique(np.arange(count) * len(views) // count).tolist()
-        close_ups = (_close_up(inspector.mesh.vertices, views, view) for view in chosen)
+        close_ups = (close_up(inspector.mesh.vertices, views, view, TILE) for view in chosen)
         columns = [np.vstack([photo, _render(inspector, camera)]) for camera, photo in close_ups]
     Image.fromarray(np.hstack(columns)).reduce(2).save(path)
 
@@ -39,22 +40,6 @@ def _render(inspector: Inspector, camera: Pinholes) -> np.ndarray:
     facing = inspector.normals_at(faces, weights) @ camera.rotations[0].numpy() * [1, -1, -1]
     tiles[1, hit] = (127.5 * (1 + facing)).round()
     return tiles.reshape(2 * TILE, TILE, 3)
-
-
-def _close_up(vertices: np.ndarray, views: Views, view: int) -> tuple[Pinholes, np.ndarray]:
-    """The camera of a tile that frames the mesh in a view, and the photo in that tile, on white."""
-    camera = views.cameras[view : view + 1]
-    pixels, depths = camera.project(torch.from_numpy(vertices).float())
-    framed = camera.contain(pixels, depths)
-    shown = pixels[framed] if framed.any() else camera.sizes / 2
-    side = int(1.1 * (shown.amax(0) - shown.amin(0)).max()) + 8
-    left, top = ((shown.amin(0) + shown.amax(0) - side) / 2).int().tolist()
-    intrinsics = (camera.intrinsics - torch.tensor([0, 0, left, top])) * TILE / side
-    rgba = views.rgba[view].numpy() * views.usable[view, ..., None].numpy()
-    window = Image.fromarray(rgba).crop((left, top, left + side, top + side)).resize((TILE, TILE))
-    photo = Image.new("RGB", window.size, "white")
-    photo.paste(window, mask=window)
-    return Pinholes(intrinsics, camera.rotations, camera.eyes, torch.tensor([[TILE, TILE]])), np.asarray(photo)
 
 
 def _cameras_around(mesh: trimesh.Trimesh) -> Pinholes:

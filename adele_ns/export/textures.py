@@ -8,11 +8,11 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from adele_ns.export.atlas import Atlas, texel_owners, unwrap, vertex_tangents
 from adele_ns.export.detail import Detail
-from adele_ns.export.progress import announce, chunks
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.tracer import interpolate
 from adele_ns.kernels.cpu.jit import array
+from adele_ns.utils.progress import announce, chunks
 
 
 @dataclass(frozen=True)

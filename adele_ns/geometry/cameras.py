@@ -92,3 +92,10 @@ def meeting_point(eyes: np.ndarray, directions: np.ndarray, damping: float = 1e-
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
     pull = np.einsum("nij,nj->i", across, eyes - middle) / len(eyes)
     return middle + np.linalg.solve(across.mean(0) + damping * np.eye(3), pull)
+
+
+def stray_cameras(eyes: np.ndarray) -> np.ndarray:
+    """[N] the cameras [N, 3] that are over ten times as far from the middle as four in five are."""
+    distances = np.linalg.norm(eyes - np.median(eyes, axis=0), axis=1)
+    usual = np.quantile(distances, 0.8, method="lower")
+    return (distances > 10 * usual) & (usual > 0)

@@ -49,7 +49,8 @@ def cut(images: Tensor, views: Tensor, centres: Tensor, offsets: Tensor) -> Tens
     x, y = (centres + first).int().unbind(1)
     steps = (offsets - first).int()
     x, y = x.clamp(0, width - 1 - int(steps[-1, 0])), y.clamp(0, height - 1 - int(steps[-1, 1]))
-    return (views.int() * height + y) * width + x + (steps[:, 1] * width + steps[:, 0])[:, None]
+    views = views.int() if images.numel() < 2**31 else views.long()  # narrow indices are faster
+    return (views * height + y) * width + x + (steps[:, 1] * width + steps[:, 0])[:, None]
 
 
 def take(images: Tensor, indices: Tensor) -> Tensor:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import torch
 from torch import Tensor
 
 from adele_ns.geometry.cameras import Pinholes
+
+EDGES = [(a, b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+"""Of a box, as pairs of its corners."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Region:
         return replace(cameras, rotations=self.axes.T @ cameras.rotations, eyes=self.to_local(cameras.eyes))
 
     def corners(self) -> Tensor:
-        """[8, 3] in the world; corners whose indices differ in one bit share an edge."""
+        """[8, 3] in the world."""
         sides = self.centre.new_tensor([-1.0, 1.0])
         return self.to_world(torch.cartesian_prod(sides, sides, sides) * self.extent)
 

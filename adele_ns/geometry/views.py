@@ -22,9 +22,17 @@ class Views:
     has_masks: bool
     points: Tensor | None = None
     """[N, 3] sparse points on the scene's surfaces, where the capture has them."""
+    masks_are_estimated: bool = False
+    """Whether a network drew the silhouettes. They are then a pixel or two off, and may lack thin parts."""
 
     def __len__(self) -> int:
         return len(self.cameras)
+
+    def __getitem__(self, views: Tensor) -> Views:
+        """Those that a mask [V] or ascending indices name. All of them are not copied."""
+        if len(cameras := self.cameras[views]) == len(self):
+            return self
+        return replace(self, cameras=cameras, rgba=self.rgba[views], usable=self.usable[views])
 
     def to(self, device: torch.device | str) -> Views:
         points = None if self.points is None else self.points.to(device)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.model import AdeleModel
+from adele_ns.training.reconstruction import unscreened
 from adele_ns.utils.console import say
 from adele_ns.utils.files import write_whole
 from adele_ns.utils.nested import moved
@@ -85,6 +86,7 @@ def recognise(contents: Any, name: str) -> Checkpoint:
         raise AdeleError(f"{name} is not an ADELE checkpoint.")
     if contents.get("version") == 1:
         contents["optimisation"]["densification"] = contents["optimisation"].pop("upkeep")
+        contents["reconstruction"] |= unscreened(len(contents["reconstruction"]["log_gains"]))
         contents |= {"version": 2, "added": {"model": {}, "datamanager": {}, "optimizers": {}}}
     if contents.get("version") != VERSION:
         raise AdeleError(

@@ -18,7 +18,7 @@ from adele_ns.host.options import TrainerOptions
 from adele_ns.settings import PRESETS
 from adele_ns.sizing import fitted
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, was_typed
-from adele_ns.utils.devices import least_gpu_bytes
+from adele_ns.utils.devices import choose_device, least_gpu_bytes
 from adele_ns.utils.files import write_whole
 from adele_ns.viewing.camera_optimizer import CameraOptimiserConfig
 
@@ -42,7 +42,8 @@ def save_plan(config: TrainerOptions) -> None:
         _find_data(config)
         folder = config.run_dir = config.run_dir or _new_folder(config)
         folder.mkdir(parents=True, exist_ok=True)
-        config.pipeline.datamanager.keep_poses_in(folder, device_type="cpu" if gpu_bytes is None else "cuda")
+        device = choose_device(config.machine.device_type)
+        config.pipeline.datamanager.bind_to_run(folder, PRESETS[config.preset].finds_subject, device)
         write_whole(folder / "config.yml", yaml.dump(config).encode())
 
 
@@ -83,8 +84,8 @@ def _find_data(config: TrainerOptions) -> None:
     manager = config.pipeline.datamanager
     data = manager.data or manager.dataparser.data
     if data == Path() and not manager.data:
-        raise AdeleError("Name the folder of photos with --data.")
-    if not data.exists():
+        raise AdeleError("Name the folder of photos, or a video, with --data.")
+    if not manager.inputs.photos.exists():
         raise AdeleError(f"{data} does not exist. --data names the folder of photos.")
     config.data = manager.data = data.absolute()
 

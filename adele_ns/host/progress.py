@@ -6,8 +6,9 @@ import time
 from torch import Tensor
 
 from adele_ns.utils.console import say
+from adele_ns.utils.progress import LOG_INTERVAL
 
-TERMINAL_INTERVAL, LOG_INTERVAL = 0.25, 10.0
+TERMINAL_INTERVAL = 0.25
 
 
 class Progress:

@@ -29,8 +29,7 @@ class Run:
 
     @property
     def has_photos(self) -> bool:
-        data = self.config.pipeline.datamanager.data
-        return data is not None and data.exists()
+        return self.config.pipeline.datamanager.inputs.photos.exists()
 
     @cached_property
     def datamanager(self) -> AdeleDataManager:
@@ -40,9 +39,9 @@ class Run:
         return manager
 
     def train_views(self) -> Views:
-        """With their refined poses."""
-        self.datamanager.require_same_photos(self.photos)
-        return self.datamanager.refined_views(self.reconstruction.poses)
+        """Those that were not set aside, with their refined poses."""
+        self.datamanager.require_same_photos(self.photos, bool(self.reconstruction.has_masks))
+        return self.reconstruction.sound_views(self.datamanager.train_views())
 
     def eval_views(self) -> Views:
         """The held-out views or, if there are none, the training views."""
@@ -64,6 +63,5 @@ def open_run(config_path: Path | str, data: Path | None = None) -> Run:
 
 
 def require_photos(config: TrainerOptions) -> None:
-    data = config.pipeline.datamanager.data
-    if data is None or not data.exists():
+    if not (data := config.pipeline.datamanager.inputs.photos).exists():
         raise AdeleError(f"This needs the run's photos, which are not at {data}.")

@@ -24,6 +24,7 @@ from adele_ns.host.ranks.job import Job, agreed_move, shared
 from adele_ns.host.viewer.viewer import AdeleViewer
 from adele_ns.kernels import backends
 from adele_ns.settings import PRESETS
+from adele_ns.sources.pose_check import require_fitting_poses
 from adele_ns.utils import distributed
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
 from adele_ns.utils.devices import choose_device
@@ -76,13 +77,15 @@ class AdeleTrainer(Trainer):
                 with deferred_signals() as signals:
                     with self._group:
                         self._take_steps(signals)
-                    self._save_results()
+                    cause = self._save_results()
                 if self.training_state != "completed" and not self.stop_training:
                     raise SystemExit(stopped_status(signals))
                 if self.viewer_state and not (
                     self.config.viewer.quit_on_train_completion or self.stop_training or signals
                 ):
                     self.viewer_state.serve_until_interrupted(self.step + 1)
+                if cause:
+                    raise AdeleError(f"The mesh does not explain the photos: {cause} The files are kept.")
             finally:
                 gc.unfreeze()  # or extension modules report leaks at exit
                 self.shutdown()
@@ -125,10 +128,11 @@ class AdeleTrainer(Trainer):
         self.pipeline.model.camera_optimizer.photos = manager.train_indices()
         if checkpoint:
             manager.require_same_poses(checkpoint["model_to_input"])
-            manager.require_same_photos(checkpoint["photos"])
+            manager.require_same_photos(checkpoint["photos"], bool(checkpoint["reconstruction"]["has_masks"]))
             self.step = checkpoint["step"]
             self.seconds.update(checkpoint["seconds"])
         else:
+            require_fitting_poses(views, manager.scene.capture.listing.source)
             depths = manager.starting_depths(PRESETS[config.preset].wants_depth)
         return Job(config, views, manager.region, depths, checkpoint)
 
@@ -166,17 +170,16 @@ class AdeleTrainer(Trainer):
                     self.save_checkpoint(self.step)
         self.training_state = "completed"
 
-    def _save_results(self) -> None:
-        from adele_ns.export.asset import write_mesh
+    def _save_results(self) -> str | None:
+        from adele_ns.host.results import write_results
 
         config_path, mesh_path = self.base_dir / "config.yml", self.base_dir / "mesh.ply"
-        manager, reconstruction = self.pipeline.datamanager, self.pipeline.model.reconstruction
         self.save_checkpoint(self.step)
         if self.training_state != "completed":
             say(f"\nStopped after step {self.step + 1}. Continue with:")
             say(f"  {shlex.join(['ns-train', self.config.preset, '--load-config', str(config_path)])}")
         with self.seconds("mesh"):
-            write_mesh(reconstruction, manager.model_to_input, mesh_path, manager.refined_views(reconstruction.poses))
+            cause = write_results(self.pipeline, self.base_dir, self.training_state == "completed")
         reports: dict[str, Any] = {"timings": dict(self.seconds + self.loop.optimisation.seconds)}
         if self.pipeline.device.type == "cuda":
             name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_reserved() / 1e9
@@ -184,3 +187,4 @@ class AdeleTrainer(Trainer):
         for name, report in reports.items():
             write_whole(self.base_dir / f"{name}.json", json.dumps(report, indent=2).encode())
         say(f"Mesh:   {mesh_path}\nConfig: {config_path}")
+        return cause

@@ -1,16 +1,18 @@
 """Fusing silhouettes and depth maps into a solid, by letting the views vote on which voxels are empty."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import avg_pool3d, interpolate, max_pool2d, pad
+from torch.nn.functional import avg_pool3d, interpolate, max_pool2d, max_pool3d, pad
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
-from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
+from adele_ns.priors.bodies import shown_bodies
+from adele_ns.priors.hull import dissent, needed_by_silhouettes, visual_hull
 from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
@@ -24,8 +26,21 @@ CAP = 3.0
 """The most votes that count either way, so that blurring moves the surface little."""
 ENCLOSED = 0.65
 """Guessed solid that is more exposed than this is only the shadow of a surface that was seen from one side."""
+ESTIMATED_SLACK = 0.08
+"""The share of estimated silhouettes that may rule out a solid voxel. Their strict hull is too small."""
 _WALK_STEPS = 60
 _CHUNK = 2**17
+
+
+class Fused(NamedTuple):
+    """Volumes [X, Y, Z] of truth values."""
+
+    solid: np.ndarray
+    seen_through: Tensor
+    shown: Tensor
+    """Near surfaces that stereo matched, or lesser pieces that the silhouettes need."""
+    dropped: int
+    """How many pieces the photos do not show."""
 
 
 def _tally(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
@@ -69,36 +84,30 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor) -> Tensor
     return votes
 
 
-def main_pieces(solid: np.ndarray, share: float) -> np.ndarray:
-    """The connected pieces with at least that share of the largest's voxels, with their cavities filled.
-
-    A lesser piece that reaches the region's walls is a scrap of the surroundings, or a guess where few cameras look.
-    """
-    labels, count = ndimage.label(solid, np.ones((3, 3, 3)))
-    if not count:
-        raise AdeleError("No surface was found in the region. Check the poses, the masks and the region.")
-    sizes = np.bincount(labels.ravel())
-    sizes[0] = 0
-    at_walls = np.unique(np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)]))
-    sizes[at_walls] *= sizes[at_walls] > 0.2 * sizes.max()
-    return ndimage.binary_fill_holes((sizes > share * sizes.max())[labels])
-
-
 def _blurred(votes: Tensor) -> Tensor:
     return torch.from_numpy(ndimage.gaussian_filter(votes.clamp(-CAP, CAP).cpu().numpy(), 1.0)).to(votes.device)
 
 
-def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
-    """What the silhouettes leave is solid until more than one view sees through it."""
-    kept, shares = visual_hull(views, centres.flatten(1))
-    hull = torch.zeros_like(centres[0], dtype=torch.bool)
-    hull.view(-1)[kept[shares >= 0.2]] = True
-    votes = _blurred(torch.zeros_like(centres[0]).masked_scatter(hull, _tally(maps, centres[:, hull], side)[0] - 0.9))
+def _skin(solid: Tensor) -> Tensor:
+    return solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
+
+
+def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float, blur: int) -> tuple[Tensor, ...]:
+    """What the silhouettes leave is solid until more than one view sees through it.
+
+    Stereo sees straight through thin, dark parts, and a few masks may lack them. Those that others need are put back.
+    """
+    slack = ESTIMATED_SLACK * views.masks_are_estimated
+    kept, against, shares = visual_hull(views, centres.flatten(1), dissent(views))
+    rejection = torch.ones_like(centres[0])
+    rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
+    possible, hull = rejection < 1, rejection <= slack
+    tally = torch.zeros_like(rejection).masked_scatter(possible, _tally(maps, centres[:, possible], side)[0])
+    votes = _blurred((tally - 0.9) * hull)
     solid = hull & (votes < 0)
-    skin = solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
-    blur = math.ceil(1.3 * side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0])))
-    solid[hull & ~solid] = needed_by_silhouettes(views, centres[:, skin], centres[:, hull & ~solid], blur)
-    return main_pieces(solid.cpu().numpy(), 0.002), (votes > 1) | ~hull
+    rest = possible & ~solid
+    solid[rest] = needed_by_silhouettes(views, centres[:, _skin(solid)], centres[:, rest], blur, rejection[rest])
+    return solid, tally < -1, (votes > 1) | ~hull
 
 
 def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
@@ -117,7 +126,7 @@ def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
     return interpolate(chances, matched.shape, mode="trilinear")[0, 0]
 
 
-def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
+def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[Tensor, ...]:
     """Where no view decides, space is solid if many views have a surface in front of it, and surfaces enclose it."""
     points = centres.flatten(1)
     votes, hidden, glare, framed = _tally(maps, points, side)
@@ -127,9 +136,31 @@ def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[
     votes += _unmatched_votes(maps, points, points[:, votes < -1])
     votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
     shadow = (_exposure(matched, votes > 0) > ENCLOSED) & ~matched & (hidden > 0).view_as(matched)
-    return main_pieces(((votes < 0) & ~shadow).cpu().numpy(), 0.02), votes > 0.25
+    return (votes < 0) & ~shadow, matched, votes > 0.25
 
 
-def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> tuple[np.ndarray, Tensor]:
-    """Which of the voxels [3, X, Y, Z] of a given side are solid, and which the views saw through; both [X, Y, Z]."""
-    return _fuse_with_masks(views, maps, centres, side) if views.has_masks else _fuse_without_masks(maps, centres, side)
+def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> Fused:
+    """Vote on voxels [3, X, Y, Z] of a given side, keep the pieces that the photos show, and fill their cavities."""
+    pixels = side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0]))
+    blur = math.ceil(1.3 * pixels)
+    solid, shown, seen_through = (
+        _fuse_with_masks(views, maps, centres, side, blur)
+        if views.has_masks
+        else _fuse_without_masks(maps, centres, side)
+    )
+    pieces, count = ndimage.label(ndimage.binary_fill_holes(solid.cpu().numpy()), np.ones((3, 3, 3)))
+    if not count:
+        raise AdeleError("No surface was found in the region. Check the poses, the masks and the region.")
+    labels = torch.from_numpy(pieces).to(solid.device)
+    skin = _skin(labels > 0)
+    areas = torch.bincount(labels[skin], minlength=count + 1).cpu().numpy() * pixels**2
+    main = labels == int(areas.argmax())
+    if not views.has_masks:  # a lesser piece at the region's walls is a scrap of what lies beyond them
+        at_walls = np.unique(np.concatenate([pieces.take([0, -1], axis).ravel() for axis in range(3)]))
+        areas[at_walls] *= areas[at_walls] > 0.3 * areas.max()
+    elif (lesser := skin & ~main).any():
+        shown[lesser] |= needed_by_silhouettes(views, centres[:, skin & main], centres[:, lesser], blur)
+    shown = max_pool3d(shown[None].float(), 3, 1, 1)[0] > 0
+    shown_areas = torch.bincount(labels[skin & shown], minlength=count + 1).cpu().numpy() * pixels**2
+    kept = shown_bodies(areas, np.minimum(shown_areas, areas))
+    return Fused(kept[pieces], seen_through, shown, count - int(kept.sum()))

@@ -1,56 +1,97 @@
 """The visual hull: the space that no silhouette rules out."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
+from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
 from adele_ns.priors.stereo import MAX_VIEWS, farthest_views
-from adele_ns.priors.voxels import look_up
-
-_SUSPECT = 0.05
-"""A silhouette that alone rules out more than this share of what all others allow is taken for a mistake."""
+from adele_ns.priors.voxels import look_up, voxel_centres
 
 
-def visual_hull(views: Views, points: Tensor, blur: int = 1) -> tuple[Tensor, Tensor]:
-    """The indices [M] of the points [3, N] inside the silhouettes, and the share of the views [M] that frame each.
+class CoarseHull(NamedTuple):
+    points: Tensor
+    """[3, N] the centres of its voxels."""
+    side: float
+    blur: int
+    """The side, in pixels, of blocks that are wider than a voxel."""
+
+
+def dissent(views: Views) -> float:
+    """The share of sound silhouettes that may lack a part of the subject."""
+    return 0.2 if views.masks_are_estimated else 0.08
+
+
+def objections(views: Views, view: int, points: Tensor, blur: int) -> tuple[Tensor, Tensor]:
+    """[N] the points [3, N] that a view's silhouette rules out, and [N] those that it frames.
 
     Silhouettes grow to blocks of `blur` pixels, so that thin parts are not lost between coarse points.
+    """
+    possible = (views.rgba[view, ..., 3] > 63) | ~views.usable[view]
+    if blur > 1:
+        possible = max_pool2d(possible[None].float(), blur)[0] > 0
+    allowed, _, inside = look_up(possible, views.cameras[view : view + 1].shrunk(blur), points)
+    return inside & ~allowed, inside
+
+
+def silhouette_blocks(views: Views, view: int, points: Tensor, blur: int) -> tuple[Tensor, Tensor]:
+    """The share [B] of each block of pixels that a silhouette fills, and the block [N] of each point [3, N].
+
+    Points out of view fall on a last, empty block.
+    """
+    shares = avg_pool2d(((views.rgba[view, ..., 3] > 127) & views.usable[view])[None].float(), blur)[0]
+    numbers = torch.arange(shares.numel(), device=shares.device).view_as(shares)
+    blocks, _, inside = look_up(numbers, views.cameras[view : view + 1].shrunk(blur), points)
+    return torch.cat([shares.flatten(), shares.new_zeros(1)]), blocks.masked_fill(~inside, shares.numel())
+
+
+def visual_hull(views: Views, points: Tensor, dissent: float = 0, blur: int = 1) -> tuple[Tensor, Tensor, Tensor]:
+    """The indices [M] of the points [3, N] that at most a share `dissent` of the silhouettes rule out.
+
+    Also returns the shares [M] of the views that rule each out, and that frame it.
     """
     chosen = farthest_views(views.cameras, 2 * MAX_VIEWS).tolist()
     chosen.sort(key=lambda view: view * 0.618 % 1)  # unlike views first: they remove the most
     kept = torch.arange(points.shape[1], device=points.device)
-    objections, objector, frames = torch.zeros(3, len(kept), dtype=torch.int16, device=points.device)
+    against, frames = torch.zeros(2, len(kept), dtype=torch.int16, device=points.device)
     for turn, view in enumerate(chosen):
-        possible = (views.rgba[view, ..., 3] > 63) | ~views.usable[view]
-        if blur > 1:
-            possible = max_pool2d(possible[None].float(), blur)[0] > 0
-        allowed, _, inside = look_up(possible, views.cameras[view : view + 1].shrunk(blur), points)
-        objects = inside & ~allowed
-        objections, objector, frames = objections + objects, objector.masked_fill(objects, turn), frames + inside
+        objects, inside = objections(views, view, points, blur)
+        against, frames = against + objects, frames + inside
         if turn % 4 == 3 or turn == len(chosen) - 1:
-            alive = (objections < 2).nonzero()[:, 0]
-            kept, points, objections, objector, frames = (
-                part.index_select(-1, alive) for part in (kept, points, objections, objector, frames)
-            )
-    framed = frames > len(chosen) // 2
-    alone = torch.bincount(objector[(objections > 0) & framed].long(), minlength=len(chosen))
-    suspect = (alone > _SUSPECT * framed.sum()) & (alone > 10 * alone.median())
-    alive = (objections == 0) | suspect[objector.long()]
-    return kept[alive], frames[alive] / len(chosen)
+            alive = (against <= int(dissent * len(chosen))).nonzero()[:, 0]
+            kept, points, against, frames = (part.index_select(-1, alive) for part in (kept, points, against, frames))
+    return kept, against / len(chosen), frames / len(chosen)
 
 
-def needed_by_silhouettes(views: Views, solid: Tensor, carved: Tensor, blur: int) -> Tensor:
-    """[N] the carved points [3, N] that several silhouettes show where no solid point [3, M] is left to explain them.
+def coarse_hull(views: Views, focus: Tensor, dissent: float) -> CoarseHull:
+    """The part of the visual hull around a point [3] that many views frame."""
+    centre, half_sides = focus, (views.cameras.eyes - focus).norm(dim=-1).median().expand(3)
+    for _ in range(2):
+        centres, side = voxel_centres(half_sides, 80**3)
+        points = centres.flatten(1) + centre[:, None]
+        blur = max(1, min(round(1.3 * side / views.cameras.pixel_width(focus)), int(views.cameras.sizes.min()) // 8))
+        kept, against, shares = visual_hull(views, points, dissent, blur)
+        shares = shares * (against <= 1.5 * dissent * shares)
+        if not len(kept) or shares.max() * len(views) < 1.5:
+            raise AdeleError("No place lies inside the silhouettes. Check the masks, and that they match the poses.")
+        points = points[:, kept[shares >= 0.5 * shares.max()]]
+        centre, half_sides = (points.amin(1) + points.amax(1)) / 2, (points.amax(1) - points.amin(1)) / 2 + 2 * side
+    return CoarseHull(points, side, blur)
 
-    Stereo sees straight through thin, dark parts. Pixels are taken in blocks of `blur`, wider than the points' spacing.
+
+def needed_by_silhouettes(
+    views: Views, solid: Tensor, others: Tensor, blur: int, against: Tensor | float = 0
+) -> Tensor:
+    """[N] the other points [3, N] that several silhouettes show where no solid point [3, M] explains them.
+
+    These must be over twice as many as the share of the views [N] that rule a point out.
     """
-    claims = torch.zeros_like(carved[0])
-    for view in farthest_views(views.cameras, MAX_VIEWS).tolist():
-        camera = views.cameras[view : view + 1].shrunk(blur)
-        shown = avg_pool2d(((views.rgba[view, ..., 3] > 127) & views.usable[view])[None].float(), blur)[0] > 0.5
-        pixel, _, inside = look_up(torch.arange(shown.numel(), device=shown.device).view_as(shown), camera, solid)
-        shown.view(-1)[pixel[inside]] = False
-        unexplained, _, inside = look_up(shown, camera, carved)
-        claims += unexplained & inside
-    return claims >= 3
+    claims, chosen = torch.zeros_like(others[0]), farthest_views(views.cameras, MAX_VIEWS).tolist()
+    for view in chosen:
+        shares, blocks = silhouette_blocks(views, view, torch.cat([solid, others], 1), blur)
+        shares[blocks[: solid.shape[1]]] = 0
+        claims += shares[blocks[solid.shape[1] :]] > 0.5
+    return claims >= 3 + 2 * len(chosen) * against

@@ -8,9 +8,8 @@ from adele_ns.geometry.cameras import Pinholes, meeting_point
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
-from adele_ns.priors.hull import visual_hull
+from adele_ns.priors.hull import coarse_hull, dissent
 from adele_ns.priors.stereo import estimate_depths
-from adele_ns.priors.voxels import voxel_centres
 
 SCENE_SIDE = 1.5
 """Of a scene's cube, in median distances from the cameras to its centre."""
@@ -22,7 +21,7 @@ def _framed_share(cameras: Pinholes, points: Tensor) -> Tensor:
     return torch.cat([cameras.contain(*cameras.project(part)).float().mean(0) for part in points.split(4096)])
 
 
-def _focus(views: Views) -> Tensor:
+def find_focus(views: Views) -> Tensor:
     """[3] the point that the cameras look at: nearest to their axes, or amid the sparse points if those never meet."""
     cameras = views.cameras
     everyone = torch.arange(len(cameras), device=cameras.eyes.device)
@@ -45,23 +44,6 @@ def _box(low: Tensor, high: Tensor) -> Region:
     return Region((low + high) / 2, torch.eye(3, device=low.device), half_sides.clamp(min=0.1 * half_sides.max()))
 
 
-def _around_hull(views: Views, focus: Tensor) -> Region:
-    reach = (views.cameras.eyes - focus).norm(dim=-1).median()
-    region = _box(focus - reach, focus + reach)
-    for _ in range(2):
-        centres, side = voxel_centres(region.half_sides, 80**3)
-        points = centres.flatten(1) + region.centre[:, None]
-        blur = max(1, min(round(side / views.cameras.pixel_width(focus)), int(views.cameras.sizes.min()) // 8))
-        kept, shares = visual_hull(views, points, blur)
-        if not len(kept) or shares.max() * len(views) < 1.5:
-            raise AdeleError(
-                "No place lies inside all the silhouettes. Check the masks, and that they match the poses."
-            )
-        points = points[:, kept[shares >= 0.5 * shares.max()]]
-        region = _box(points.amin(1) - 2 * side, points.amax(1) + 2 * side)
-    return region
-
-
 def _shared_surfaces(views: Views, depths: Depths | None, focus: Tensor) -> Tensor:
     """Points [N, 3] of the surfaces that most cameras frame."""
     generator = torch.Generator(focus.device).manual_seed(0)
@@ -78,9 +60,10 @@ def _shared_surfaces(views: Views, depths: Depths | None, focus: Tensor) -> Tens
 
 def find_region(views: Views, depths: Depths | None = None, scene: bool = False) -> Region:
     """The box around the subject, or the cube around a scene: from the silhouettes, the depths or coarse stereo."""
-    focus = _focus(views)
+    focus = find_focus(views)
     if views.has_masks:
-        return _around_hull(views, focus)
+        points, side, _ = coarse_hull(views, focus, dissent(views))
+        return _box(points.amin(1) - 2 * side, points.amax(1) + 2 * side)
     points = _shared_surfaces(views, depths, focus)
     if scene:
         centre = points.median(0).values

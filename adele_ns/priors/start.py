@@ -9,7 +9,7 @@ from torch.nn.functional import grid_sample, smooth_l1_loss
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.views import Views
 from adele_ns.networks.field import SurfaceField
-from adele_ns.priors.fusion import fuse
+from adele_ns.priors.fusion import Fused, fuse
 from adele_ns.priors.stereo import DepthMaps, estimate_depths
 from adele_ns.priors.voxels import voxel_centres
 
@@ -59,10 +59,10 @@ def distil(field: SurfaceField, distance: Tensor, centres: Tensor, side: float, 
 
 def start_shape(
     field: SurfaceField, views: Views, depths: Depths | None, extent: Tensor, generator: Generator
-) -> tuple[float, Tensor]:
+) -> tuple[float, Fused]:
     """Give the field the shape that views in the region's local frame suggest, with the given depths or by stereo.
 
-    Returns the side of the voxels that it was fused in, and those [X, Y, Z] that are safely empty.
+    Returns the side of the voxels that it was fused in, and their votes.
     """
     focus = torch.zeros_like(extent)
     if depths:
@@ -74,7 +74,7 @@ def start_shape(
         maps = estimate_depths(views, focus, None, 3 * DEPTH_SAMPLES, generator)
     finest = 8 * float(extent.prod()) / (1.5 * views.cameras.pixel_width(focus)) ** 3
     centres, side = voxel_centres(extent, int(min(VOXELS, finest)))
-    solid, seen_through = fuse(views, maps, centres, side)
-    distance = torch.from_numpy(signed_distance(solid)).to(extent.device) * side
+    fused = fuse(views, maps, centres, side)
+    distance = torch.from_numpy(signed_distance(fused.solid)).to(extent.device) * side
     distil(field, distance, centres, side, generator)
-    return side, seen_through & (distance > 0.7 * side)
+    return side, fused._replace(seen_through=fused.seen_through & (distance > 0.7 * side))

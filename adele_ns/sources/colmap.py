@@ -1,91 +1,69 @@
-"""Poses from COLMAP, which works on small upright copies of the photos in a process of its own."""
+"""Poses from COLMAP's mapper, which runs in a process of its own."""
 
-import json
 import math
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageChops
 
 from adele_ns.capture.files import read_json
 from adele_ns.capture.layouts.bare import Solution
-from adele_ns.capture.lens import Lens, Size, fitted
-from adele_ns.capture.photos import in_threads, read_mask, read_photo
+from adele_ns.capture.lens import Lens
+from adele_ns.capture.photos import read_exif
 from adele_ns.capture.shots import Shot
 from adele_ns.errors import AdeleError
-from adele_ns.utils.console import say
+from adele_ns.sources.view_graph import Pair, ViewGraph
 
-MANY_PHOTOS = 100
-SIDES, FEATURES = {False: 1200, True: 800}, {False: 4096, True: 2048}
-"""For each photo, by whether there are many."""
 FILM_DIAGONAL = math.hypot(36, 24)
 
 
-def colmap_poses(shots: list[Shot], masks: str, needed: int) -> Solution:
-    """Mask files come first, since a turntable's surroundings mislead. A plain subject needs those surroundings."""
+def require_colmap() -> None:
     if find_spec("pycolmap") is None:
         raise AdeleError("Finding poses needs pycolmap: pip install pycolmap")
-    solution = _solve(shots, masks)
-    if len(solution.shots) < needed and any(shot.mask for shot in shots):
-        say(f"Within the masks only {len(solution.shots)} photos were registered. Trying the whole photos.")
-        return _solve([replace(shot, mask=None) for shot in shots], masks)
-    return solution
 
 
-def _solve(shots: list[Shot], masks: str) -> Solution:
-    many = len(shots) > MANY_PHOTOS
-    named = {f"{index:04}.png": shot for index, shot in enumerate(shots)}
-    sizes = {name: fitted(shot.lens.size, SIDES[many]) for name, shot in named.items()}
-    with tempfile.TemporaryDirectory(prefix="adele-") as temporary:
-        folder = Path(temporary)
-        (folder / "images").mkdir()
-        (folder / "masks").mkdir()
-        in_threads(lambda name: _write_copy(named[name], sizes[name], masks, folder, name), named)
-        job = {"features": FEATURES[many], "cameras": _cameras(named, sizes)}
-        (folder / "job.json").write_text(json.dumps(job))
-        command = [sys.executable, str(Path(__file__).with_name("colmap_worker.py")), temporary]
+def map_photos(shots: list[Shot], graph: ViewGraph, matches: dict[Pair, np.ndarray]) -> list[Solution]:
+    """The groups of photos that the matches connect, each in a frame of its own. The largest comes first."""
+    if not (matches := {pair: found for pair, found in matches.items() if len(found)}):
+        return []
+    arrays = _lenses(shots, graph) | {"pairs": np.array(list(matches))}
+    arrays |= {f"pixels {photo}": pixels for photo, pixels in enumerate(graph.pixels)}
+    arrays |= {f"matches {first} {second}": found for (first, second), found in matches.items()}
+    with tempfile.TemporaryDirectory(prefix="adele-") as folder:
+        np.savez(Path(folder, "job.npz"), **arrays)
+        command = [sys.executable, str(Path(__file__).with_name("colmap_worker.py")), folder]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace")
         if done.returncode:
             raise AdeleError(f"COLMAP stopped with status {done.returncode}. {done.stderr.strip()[-400:]}")
-        result = read_json(folder / "result.json")
-    posed = []
-    for name, (pose, (focal, cx, cy, k1)) in sorted(result["images"].items()):
-        lens = Lens(sizes[name], focal, focal, cx, cy, (k1,)).resized(named[name].lens.size)
-        posed.append(replace(named[name], pose=np.array(pose), lens=lens))
-    return Solution(posed, np.array(result["points"]).reshape(-1, 3))
+        models = read_json(Path(folder, "result.json"))
+
+    def posed(index: int, pose: list, lens: list[float]) -> Shot:
+        (focal, cx, cy, k1), shot = lens, shots[index]
+        found = Lens(graph.sizes[index], focal, focal, cx, cy, (k1,))
+        return replace(shot, pose=np.array(pose), lens=found.resized(shot.lens.size))
+
+    solutions = []
+    for model in sorted(models, key=lambda model: -len(model["images"])):
+        own = [posed(index, *model["images"][str(index)]) for index in sorted(map(int, model["images"]))]
+        solutions.append(Solution(own, np.array(model["points"]).reshape(-1, 3)))
+    return solutions
 
 
-def _write_copy(shot: Shot, size: Size, masks: str, folder: Path, name: str) -> None:
-    colour, alpha = read_photo(shot, size)
-    grey = colour.convert("L")
-    mask = read_mask(shot.mask, shot, size) if shot.mask else alpha if masks != "none" else None
-    if mask and masks == "inverted":
-        mask = ImageChops.invert(mask)
-    kept = mask.point(lambda value: 255 * (value > 127)) if mask else Image.new("L", size, 255)
-    grey.save(folder / "images" / name, compress_level=1)
-    kept.save(folder / "masks" / f"{name}.png", compress_level=1)
-
-
-def _cameras(named: dict[str, Shot], sizes: dict[str, Size]) -> list[dict[str, object]]:
+def _lenses(shots: list[Shot], graph: ViewGraph) -> dict[str, np.ndarray]:
     """Photos share a lens if they have one size and their EXIF data names one camera and focal length."""
-    groups = defaultdict(list)
-    for name, shot in named.items():
-        with Image.open(shot.photo) as image:
-            exif = Image.Image.getexif(image)
-            details = exif.get_ifd(ExifTags.IFD.Exif)
-        camera = str((exif.get(ExifTags.Base.Model), details.get(ExifTags.Base.FocalLength)))
-        groups[shot.lens.size, camera, details.get(ExifTags.Base.FocalLengthIn35mmFilm)].append(name)
-    cameras: list[dict[str, object]] = []
-    for (*_, film_focal), names in groups.items():
-        width, height = sizes[names[0]]
-        guess = ""
-        if isinstance(film_focal, int) and film_focal > 0:
-            guess = f"{film_focal / FILM_DIAGONAL * math.hypot(width, height)},{width / 2},{height / 2},0"
-        cameras.append({"names": names, "guess": guess})
-    return cameras
+    lenses: dict[tuple, tuple[float, ...]] = {}
+    lens_of = []
+    for shot, size in zip(shots, graph.sizes, strict=True):
+        exif = read_exif(shot.photo)
+        key, film_focal = (
+            (shot.lens.size, exif.camera, exif.focal_length, exif.focal_length_35mm),
+            exif.focal_length_35mm,
+        )
+        focal = film_focal / FILM_DIAGONAL * math.hypot(*size) if film_focal else 1.2 * max(size)
+        lenses.setdefault(key, (*size, focal, bool(film_focal)))
+        lens_of.append(list(lenses).index(key))
+    return {"lenses": np.array(list(lenses.values())), "lens_of": np.array(lens_of)}

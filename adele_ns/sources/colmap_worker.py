@@ -1,4 +1,4 @@
-"""Structure from motion on a folder that `colmap.py` prepared: job.json in, result.json out.
+"""COLMAP's incremental mapping on a folder that `colmap.py` prepared: job.npz in, result.json out.
 
 It runs as a script, which keeps pycolmap's OpenMP, signal handlers, log and aborts out of the training process.
 """
@@ -10,77 +10,41 @@ from typing import Any
 
 import numpy as np
 import pycolmap
-from scipy.cluster.vq import vq
-
-PAIRS, FEWEST_PARTNERS, NEIGHBOURS = 600, 8, 3
-"""Each photo is matched with the next few by name, and with those that look most alike: about PAIRS in all."""
-WORDS = 64
 
 
 def main(folder: Path) -> None:
-    job, database, images = json.loads((folder / "job.json").read_text()), folder / "database.db", folder / "images"
     pycolmap.logging.logtostderr, pycolmap.logging.minloglevel = True, int(pycolmap.logging.ERROR)
-    pycolmap.Database.open(database).close()
-    # Importing first numbers the photos in a fixed order, which the threads that extract features would not.
-    for camera in job["cameras"]:
-        reader = pycolmap.ImageReaderOptions(camera_model="SIMPLE_RADIAL", camera_params=camera["guess"])
-        pycolmap.import_images(database, images, pycolmap.CameraMode.SINGLE, camera["names"], reader)
-
-    print("  Detecting features", flush=True)
-    extraction = pycolmap.FeatureExtractionOptions(sift={"max_num_features": job["features"]})
-    reader = pycolmap.ImageReaderOptions(mask_path=folder / "masks")
-    pycolmap.extract_features(database, images, reader_options=reader, extraction_options=extraction)
-
-    pairs = _pairs(database)
-    print(f"  Matching {len(pairs)} pairs of photos", flush=True)
-    (folder / "pairs.txt").write_text("".join(f"{first} {second}\n" for first, second in pairs))
-    pycolmap.match_image_pairs(
-        database,
-        pairing_options=pycolmap.ImportedPairingOptions(match_list_path=folder / "pairs.txt"),
-        verification_options=pycolmap.TwoViewGeometryOptions(ransac={"random_seed": 0}),
-    )
-
-    print("  Placing the cameras", flush=True)
+    job, database = np.load(folder / "job.npz"), folder / "database.db"
+    with pycolmap.Database.open(database) as opened, pycolmap.DatabaseTransaction(opened):
+        for width, height, focal, known in job["lenses"]:
+            lens = {"width": int(width), "height": int(height), "params": [focal, width / 2, height / 2, 0]}
+            opened.write_camera(pycolmap.Camera(model="SIMPLE_RADIAL", has_prior_focal_length=bool(known), **lens))
+        for photo, lens in enumerate(job["lens_of"].tolist()):
+            opened.write_image(pycolmap.Image(name=str(photo), camera_id=lens + 1))
+            opened.write_keypoints(photo + 1, job[f"pixels {photo}"])
+        for first, second in job["pairs"].tolist():
+            opened.write_matches(first + 1, second + 1, job[f"matches {first} {second}"].astype(np.uint32))
+    (folder / "pairs.txt").write_text("".join(f"{first} {second}\n" for first, second in job["pairs"]))
+    geometry = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
+    geometry.ransac.random_seed, geometry.ransac.max_num_trials = 0, 300  # the matches are sifted already
+    pycolmap.verify_matches(database, folder / "pairs.txt", geometry)
     mapping = pycolmap.IncrementalPipelineOptions(
         random_seed=0,
         num_threads=1,  # sums in several threads would differ from run to run
         min_model_size=3,
-        max_num_models=5,
+        max_num_models=6,
+        init_num_trials=30,
         extract_colors=False,
-        ba_global_frames_ratio=1.4,
-        ba_global_points_ratio=1.4,
+        ba_global_frames_ratio=1.5,
+        ba_global_points_ratio=1.5,
         ba_global_max_refinements=2,
+        ba_local_max_refinements=1,
+        ba_local_function_tolerance=1e-4,
+        ba_global_function_tolerance=1e-5,
     )
-    models = pycolmap.incremental_mapping(database, images, folder, mapping).values()
-    largest = max(models, key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction())
-    (folder / "result.json").write_text(json.dumps(_result(largest)))
-
-
-def _pairs(database: Path) -> list[tuple[str, str]]:
-    with pycolmap.Database.open(database) as opened:
-        images = sorted(opened.read_all_images(), key=lambda image: image.name)
-        descriptors = [np.array(opened.read_descriptors(image.image_id).data).reshape(-1, 128) for image in images]
-    return [(images[first].name, images[second].name) for first, second in likely_pairs(descriptors)]
-
-
-def likely_pairs(descriptors: list[np.ndarray]) -> list[tuple[int, int]]:
-    """Compares photos by VLAD: how their descriptors [N, 128] lie around a few that are drawn at random."""
-    count, pool = len(descriptors), np.concatenate(descriptors)
-    if not len(pool):
-        return []
-    words = np.random.default_rng(0).choice(pool, WORDS).astype(np.float32)
-    sums = np.zeros((count, *words.shape), np.float32)
-    for total, own in zip(sums, descriptors, strict=True):
-        nearest = vq(own.astype(np.float32), words)[0]
-        np.add.at(total, nearest, own - words[nearest])
-    sums /= np.linalg.norm(sums, axis=2, keepdims=True) + 1e-9
-    # The words are no centres of their cells, so all photos share an offset.
-    signatures = (sums - sums.mean(0)).reshape(count, -1)
-    signatures /= np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-9
-    ranks = (-signatures @ signatures.T).argsort(1).argsort(1)
-    apart = np.abs(np.arange(count) - np.arange(count)[:, None])
-    chosen = (ranks <= max(FEWEST_PARTNERS, PAIRS // count)) | (apart <= NEIGHBOURS)
-    return [(int(first), int(second)) for first, second in np.argwhere(np.triu(chosen | chosen.T, 1))]
+    mapping.mapper.abs_pose_min_num_inliers, mapping.mapper.init_min_num_inliers = 15, 60
+    models = pycolmap.incremental_mapping(database, folder, folder, mapping).values()
+    (folder / "result.json").write_text(json.dumps([_result(model) for model in models]))
 
 
 def _result(model: pycolmap.Reconstruction) -> dict[str, Any]:

@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from adele_ns.capture.options import SubjectOptions
 from adele_ns.errors import AdeleError
 from adele_ns.utils.console import say
 
-DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -62,7 +62,7 @@ def _load(name: str, side: int) -> Any:
     try:
         at_hand = at_hand or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
         if not at_hand:
-            details = " (156 MB, Apache-2.0)" if name == DEFAULT_MODEL else ""
+            details = " (156 MB, Apache-2.0)" if name == SubjectOptions.segmentation_model else ""
             say(f"Downloading {name}{details} from huggingface.co, once, to find the subject.")
         config: Any = Sam2Config.from_pretrained(name, local_files_only=at_hand)
         config.prompt_encoder_config.image_size = side

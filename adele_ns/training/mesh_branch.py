@@ -176,14 +176,13 @@ class MeshBranch:
         return terms
 
     def _outline_losses(self, samples: OutlineSamples, covered: Tensor, share: float) -> dict[str, Tensor]:
-        alpha = samples.rgba[:, 3]
-        photo = samples.rgba[:, :3] + (1 - alpha[:, None]) * samples.far
+        (photo, alpha), estimated = (samples.rgba[:, :3], samples.rgba[:, 3]), self.views.masks_are_estimated
+        photo = photo if estimated else photo + (1 - alpha[:, None]) * samples.far
         errors = losses.colour_errors(torch.lerp(samples.far, samples.near, covered[:, None]), photo)
         terms = {"outline": self.weights.outline * share * errors.mean()}
         if self.views.has_masks:
-            terms["silhouette"] = (
-                self.weights.silhouette * share * ((covered - alpha).square() * ~samples.backed).mean()
-            )
+            weight = self.weights.silhouette * (self.weights.estimated_masks if estimated else 1)
+            terms["silhouette"] = weight * share * ((covered - alpha).square() * ~samples.backed).mean()
         return terms
 
     def _triangles(self, surface: Surface, faces: Tensor) -> Tensor:

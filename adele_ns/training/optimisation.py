@@ -15,8 +15,10 @@ from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import ViewBatch, Views
 from adele_ns.grid.tetrahedra import FIXED
-from adele_ns.priors.region import find_region
+from adele_ns.priors.placement import place_region
+from adele_ns.priors.screening import screen
 from adele_ns.priors.start import start_shape
+from adele_ns.training.agreement import Agreement, measure_agreement, outvoted
 from adele_ns.training.densification import Densification
 from adele_ns.training.mesh_branch import MeshBranch
 from adele_ns.training.optimiser import ParamGroups, make_optimiser, param_groups
@@ -30,6 +32,7 @@ from adele_ns.utils.nested import moved
 from adele_ns.utils.stopwatch import Stopwatch
 
 _POSE_CHECKS = (0.15, 0.4)  # when poses that needed correcting at the start are refined again
+_AGREEMENT_CHECK = 0.25  # when the photos are judged again
 _FINITE_INTERVAL = 16
 _PARTS = ("volume", "mesh", "densification")
 
@@ -65,6 +68,9 @@ class Optimisation:
         model, settings = self.model, self.model.settings
         cameras, points = model.region.local_cameras(model.poses.refined(self.views.cameras)), self.views.points
         views = replace(self.views, cameras=cameras, points=None if points is None else model.region.to_local(points))
+        if model.flaws.any():
+            views = replace(views, usable=views.usable & (model.flaws == 0)[:, None, None])
+        self.sampler.restrict((model.flaws == 0).nonzero()[:, 0].tolist())
         self.volume = VolumeBranch(model, views, self.generator)
         self.mesh = MeshBranch(model, views, self.generator)
         self.densification = Densification(model, views, self.schedule, self.generator)
@@ -84,31 +90,47 @@ class Optimisation:
         model, device = self.model, self.generator.device
         depths = depths and Depths(depths.cameras.to(device), depths.maps.to(device))
         self.begin_step(-1)
-        with self.seconds("region"):
-            region = self.region or find_region(self.views, depths, model.settings.region == "scene")
-            region = Region(*(part.to(device, torch.float32) for part in vars(region).values()))
-        self._shape(region, depths)
+        with self.seconds("screening"):
+            flaws = screen(self.views)
+        placed = self._place(flaws, depths)
+        self._shape(*placed, flaws, depths)
+        adjustments = torch.zeros_like(model.poses.pose_adjustment)
         if model.settings.refine_poses and (adjustments := self._pose_adjustments()).any():
-            self._shape(region, depths, adjustments)
-        self.optimiser = make_optimiser(self.groups(), self.model.settings)
+            self._shape(*placed, flaws, depths, adjustments)
+        if model.settings.start == "stereo" and not (judged := self._flaws()).equal(flaws):
+            self._shape(*self._place(judged, depths), judged, depths, adjustments)
+        self.optimiser = make_optimiser(self.groups(), model.settings)
         return model.state_dict(), self.state_dict()
 
-    def _shape(self, region: Region, depths: Depths | None, pose_adjustments: Tensor | None = None) -> None:
+    def _place(self, flaws: Tensor, depths: Depths | None) -> tuple[Region, bool]:
+        if self.region:
+            return Region(*(part.to(self.model.centre) for part in vars(self.region).values())), False
+        with self.seconds("region"):
+            return place_region(self.views[flaws == 0], depths, self.model.settings)
+
+    def _shape(
+        self, region: Region, supported: bool, flaws: Tensor, depths: Depths | None, adjustments: Tensor | None = None
+    ) -> None:
         model, device = self.model, self.generator.device
         with self.seconds("start"):
             with torch.random.fork_rng([] if device.type == "cpu" else [device]):
                 torch.manual_seed(self.seed)
-                pixel_width = self.views.cameras.pixel_width(region.centre)
-                model.place(region, pixel_width, len(self.views), self.views.has_masks)
-            if pose_adjustments is not None:
-                model.poses.pose_adjustment.data.copy_(pose_adjustments)
-            views = self._prepare()
+                model.place(region, self.views.cameras.pixel_width(region.centre), flaws, self.views.has_masks)
+            model.has_support.fill_(supported)
+            if adjustments is not None:
+                model.poses.pose_adjustment.data.copy_(adjustments)
+            views = self._prepare()[flaws == 0]
             if model.settings.start == "stereo":
                 depths = depths and Depths(region.local_cameras(depths.cameras), depths.maps / region.scale)
-                voxel, self.mesh.seen_through = start_shape(model.field, views, depths, region.extent, self.generator)
+                voxel, fused = start_shape(model.field, views, depths, region.extent, self.generator)
+                self.mesh.seen_through, model.shown = fused.seen_through, fused.shown
+                model.dropped_pieces.fill_(fused.dropped)
                 model.field.log_sharpness.data.fill_(-math.log(voxel))
             self.densification.start()
             self.mesh.survey()
+
+    def _flaws(self) -> Tensor:
+        return outvoted(self.agreement(), self.model.flaws, self.model.settings.region == "subject")
 
     def _pose_adjustments(self) -> Tensor:
         with self.seconds("poses"):
@@ -118,6 +140,7 @@ class Optimisation:
         """Take one step, and return its weighted losses."""
         self.begin_step(index)
         self.refine_poses(index)
+        self.screen_photos(index)
         self.refine_grid(index)
         return self.descend(lambda: self.losses(self.render(self.sampler.batch(index))))
 
@@ -133,6 +156,17 @@ class Optimisation:
             adjustments.data.copy_(distributed.from_leader(self._pose_adjustments, self.generator.device))
             self.load_state_dict(self.state_dict())
             self.mesh.survey()
+
+    def screen_photos(self, step: int) -> None:
+        if step == self.schedule.at(_AGREEMENT_CHECK):
+            flaws = distributed.from_leader(self._flaws, self.generator.device)
+            if not flaws.equal(self.model.flaws):
+                self.model.flaws = flaws
+                self.load_state_dict(self.state_dict())
+
+    def agreement(self) -> Agreement:
+        with self.seconds("screening"):
+            return measure_agreement(self.model, self.mesh.ncc, self.generator)
 
     def refine_grid(self, step: int) -> None:
         with self.seconds("triangulation"):

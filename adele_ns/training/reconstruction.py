@@ -12,6 +12,7 @@ from adele_ns.geometry.cameras import Pinholes, averaged
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.pose_adjustment import Poses
 from adele_ns.geometry.region import Region, box_distance
+from adele_ns.geometry.views import Views
 from adele_ns.grid.handles import without_small_handles
 from adele_ns.grid.tetrahedra import FIXED, Grid, Surface, marching_tetrahedra
 from adele_ns.kernels.raster import rasterise
@@ -24,6 +25,12 @@ from adele_ns.settings import Settings
 _RAYS_AT_ONCE = 2048
 
 
+def unscreened(photos: int) -> dict[str, Tensor]:
+    """The state of a reconstruction whose photos and pieces have not been judged."""
+    flaws, shown = torch.zeros(photos, dtype=torch.uint8), torch.zeros(1, 1, 1, dtype=torch.bool)
+    return {"has_support": torch.tensor(False), "flaws": flaws, "shown": shown, "dropped_pieces": torch.tensor(0)}
+
+
 class Reconstruction(nn.Module):
     """The field, the grid and the region that places them. A fresh one is empty until it is placed or loaded."""
 
@@ -32,6 +39,14 @@ class Reconstruction(nn.Module):
     half_sides: Tensor
     local_pixel_width: Tensor
     has_masks: Tensor
+    has_support: Tensor
+    """Whether the region's floor, at the low end of its z axis, is what the subject stands on."""
+    flaws: Tensor
+    """[V] for each photo, the `Flaw` for which it was set aside, or 0."""
+    shown: Tensor
+    """[X, Y, Z] the voxels of the region in which the photos showed a surface at the start."""
+    dropped_pieces: Tensor
+    """How many pieces of the starting shape they did not show."""
 
     def __init__(self, settings: Settings, field: SurfaceField | None = None) -> None:
         super().__init__()
@@ -47,15 +62,18 @@ class Reconstruction(nn.Module):
         self.register_buffer("half_sides", torch.ones(3))
         self.register_buffer("local_pixel_width", torch.tensor(0.0))
         self.register_buffer("has_masks", torch.tensor(True))
+        for name, value in unscreened(0).items():
+            self.register_buffer(name, value)
         self.changed()
 
-    def place(self, region: Region, pixel_width: float, photos: int, has_masks: bool) -> None:
+    def place(self, region: Region, pixel_width: float, flaws: Tensor, has_masks: bool) -> None:
         """Size everything to a capture, and start as a sphere. Random weights come from torch's global generator."""
         self.centre, self.axes, self.half_sides = region.centre, region.axes, region.half_sides
         self.local_pixel_width.copy_(pixel_width / region.scale)
         self.has_masks.fill_(has_masks)
+        self.flaws = flaws
         for per_photo in self.log_gains, self.embeddings, self.poses.pose_adjustment:
-            per_photo.data = per_photo.new_zeros(photos, per_photo.shape[1])
+            per_photo.data = per_photo.new_zeros(len(flaws), per_photo.shape[1])
         self._allocate_tables(float(self.local_pixel_width))
         for module in self.modules():
             if isinstance(module, nn.Linear):
@@ -76,6 +94,8 @@ class Reconstruction(nn.Module):
                 ("log_gains", self.log_gains),
                 ("embeddings", self.embeddings),
                 ("poses.pose_adjustment", self.poses.pose_adjustment),
+                ("flaws", self.flaws),
+                ("shown", self.shown),
                 ("grid.points", self.grid.points),
                 ("grid.tets", self.grid.tets),
             ):
@@ -104,13 +124,22 @@ class Reconstruction(nn.Module):
         """[N] for very many local points, without gradients."""
         return self.bounded(points, self.field.sweep(points))
 
+    def sound_views(self, views: Views) -> Views:
+        """Of the training views, those that were not set aside, with their poses refined."""
+        return replace(views, cameras=self.poses.refined(views.cameras))[self.flaws.to(views.rgba.device) == 0]
+
+    def _centred(self, values: Tensor) -> Tensor:
+        """Values [V, C] less their mean over the sound photos."""
+        sound = (self.flaws == 0).to(values.dtype)
+        return values - sound @ values / sound.sum()
+
     def exposures(self, photos: Tensor) -> Tensor:
         """[N, 3] the gains that turn the field's colours, which are the mean photo's, into those of photos [N]."""
-        return (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, photos)
+        return self._centred(self.log_gains).exp().index_select(0, photos)
 
     def codes(self, photos: Tensor) -> Tensor | None:
         """[N, E] what the colour networks are told of photos [N], if anything. The mean photo's is zero."""
-        return (self.embeddings - self.embeddings.mean(0)).index_select(0, photos) if self.embeddings.numel() else None
+        return self._centred(self.embeddings).index_select(0, photos) if self.embeddings.numel() else None
 
     @torch.no_grad()
     def surface(self, least_handle: float = 0.0) -> Surface:

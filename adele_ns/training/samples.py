@@ -55,14 +55,14 @@ class Samples:
 
 @dataclass(frozen=True)
 class OutlineSamples(Samples):
-    """Pixels centred on the mesh's outlines. Their photo colour is premultiplied."""
+    """Pixels centred on the mesh's outlines. With exact masks, their photo colour is premultiplied."""
 
     near: Tensor
     """[N, 3] the colour of the surface that ends here."""
     far: Tensor
     """[N, 3] the colour of what lies behind it."""
     backed: Tensor
-    """[N] whether that is solid. If not, `far` is a random colour, to put behind the photo too."""
+    """[N] whether that is solid. If not, exact masks make `far` a random colour, to put behind the photo too."""
 
 
 def stratified(total: int, count: int | None, steps: int, generator: Generator) -> Tensor:
@@ -135,8 +135,9 @@ class Raster:
         picks = usable[stratified(len(usable), count, steps, generator)]
         inner, outer, fraction, depths, faces = (part[picks] for part in crossings)
         (slots, inner_pixels, inside), (_, outer_pixels, outside) = map(self.batch.pixels, (inner, outer))
-        for rgba in inside, outside:
-            rgba[:, :3] *= rgba[:, 3:]
+        if exact := self.views.has_masks and not self.views.masks_are_estimated:
+            for rgba in inside, outside:
+                rgba[:, :3] *= rgba[:, 3:]
         pixels, photo = (
             torch.lerp(inner_pixels, outer_pixels, fraction[:, None]),
             torch.lerp(inside, outside, fraction[:, None]),
@@ -145,7 +146,7 @@ class Raster:
 
         backed = self.faces.flatten()[outer] >= 0
         near = self._colours(inner)
-        if self.views.has_masks:
+        if exact:
             far = torch.rand(len(slots), 3, generator=generator, device=slots.device)
         else:
             # Only the photo knows what is behind. Reading both sides from it keeps the pull unbiased. Where the

@@ -1,5 +1,7 @@
 """Which views a step trains on."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
@@ -17,6 +19,11 @@ class ViewSampler:
     def __init__(self, views: Views, settings: Settings, seed: int) -> None:
         self.views, self.settings, self.seed = views, settings, seed % 2**64
         self._step, self._pass = -1, 0
+        self.restrict(range(len(views)))
+
+    def restrict(self, indices: Iterable[int]) -> None:
+        """Serve only these views from now on."""
+        self._pool = list(indices)
         self._batch: ViewBatch | None = None
 
     def batch(self, step: int) -> ViewBatch:
@@ -26,7 +33,7 @@ class ViewSampler:
         if self._batch is None or self._batch.serial != serial:
             count = self.settings.mesh.views
             first = (serial * distributed.size() + distributed.rank()) * count
-            turns = (divmod(turn, len(self.views)) for turn in range(first, first + count))
-            chosen = {np.random.default_rng([self.seed, lap]).permutation(len(self.views))[at] for lap, at in turns}
+            turns = (divmod(turn, len(self._pool)) for turn in range(first, first + count))
+            chosen = {np.random.default_rng([self.seed, lap]).permutation(self._pool)[at] for lap, at in turns}
             self._batch = ViewBatch.of(self.views, torch.tensor(sorted(chosen), device=self.views.rgba.device), serial)
         return self._batch

@@ -59,4 +59,4 @@ def read_listing(data: Path, colmap_model: str = "largest") -> Listing:
             with reading(source):
                 listing = read(source, finder)
             return replace(listing, notes=(*listing.notes, *other_models_note(listing, finder.root)))
-    raise AdeleError(f"Found no camera poses in {data}. Expected {EXPECTED}. For a video, run ns-process-data first.")
+    raise AdeleError(f"Found no camera poses in {data}. Expected {EXPECTED}.")

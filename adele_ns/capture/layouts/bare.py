@@ -14,6 +14,7 @@ from adele_ns.capture.frame import choose_model_frame, square
 from adele_ns.capture.inventory import accounted, originals, possible_photos
 from adele_ns.capture.layouts.transforms import read_transforms
 from adele_ns.capture.shots import FLIP_YZ, Listing, Shot
+from adele_ns.geometry.cameras import stray_cameras
 
 MOST_POINTS = 50_000
 
@@ -63,7 +64,8 @@ def _with_masks(photos: list[Path], finder: Finder) -> dict[Path, Path | None]:
 
 def solved_file(solution: Solution, root: Path, solver: str) -> bytes:
     """A transforms.json that also holds the points. Its frame is upright, and centred on what the cameras look at."""
-    to_upright = np.linalg.inv(choose_model_frame(np.stack([shot.pose for shot in solution.shots])))
+    poses = np.stack([shot.pose for shot in solution.shots])
+    to_upright = np.linalg.inv(choose_model_frame(poses[~stray_cameras(poses[..., 3])]))
     frames = []
     for shot in solution.shots:
         lens, pose = shot.lens, to_upright @ square(shot.pose) * FLIP_YZ

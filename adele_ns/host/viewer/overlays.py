@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 from viser import ViserServer
 
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.region import EDGES
 from adele_ns.training.reconstruction import Reconstruction
 
 MESH_COLOUR, GRID_COLOUR, REGION_COLOUR = (90, 170, 255), (255, 90, 30), (30, 200, 90)
@@ -52,9 +52,8 @@ class Overlays:
     def _add_region(self) -> Any:
         parent = self.scene.add_frame("/region", show_axes=False)
         corners = in_viewer_units(self.reconstruction.region.corners())
-        for a, b in combinations(range(8), 2):
-            if (a ^ b).bit_count() == 1:
-                self.scene.add_spline_catmull_rom(f"/region/{a}{b}", corners[[a, b]], line_width=2, color=REGION_COLOUR)
+        for a, b in EDGES:
+            self.scene.add_spline_catmull_rom(f"/region/{a}{b}", corners[[a, b]], line_width=2, color=REGION_COLOUR)
         return parent
 
 

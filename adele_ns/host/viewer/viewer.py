@@ -114,7 +114,7 @@ class AdeleViewer(Viewer):
 
     def greet(self, client: ClientHandle) -> None:
         """Draw the cameras for the first browser, and start each just ahead of a photo, orbiting the region."""
-        views = self.pipeline.datamanager.refined_views(self.reconstruction.poses)
+        views = self.reconstruction.sound_views(self.pipeline.datamanager.train_views())
         if not self.camera_handles:
             super().init_scene(Thumbnails(views), "training")  # type: ignore[arg-type]
         eyes, centre = views.cameras.eyes, self.reconstruction.region.centre.cpu()

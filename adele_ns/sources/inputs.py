@@ -1,0 +1,140 @@
+"""What a run derives from the user's files, and keeps in its own folder: a video's frames, poses and masks."""
+
+import os
+import shutil
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from adele_ns.capture.files import Finder, folded
+from adele_ns.capture.layouts import find_poses
+from adele_ns.capture.layouts.bare import bare_photos
+from adele_ns.capture.masks import understand_masks
+from adele_ns.capture.options import CaptureOptions, ParsingOptions
+from adele_ns.capture.photos import as_posed
+from adele_ns.capture.reading import FEWEST_PHOTOS, read_capture
+from adele_ns.capture.shots import Capture, Shot
+from adele_ns.capture.split import evenly_spaced
+from adele_ns.capture.video import VIDEO_SUFFIXES, extract_frames
+from adele_ns.errors import AdeleError
+from adele_ns.sources.mask_consensus import reconcile
+from adele_ns.sources.masking import Masker
+from adele_ns.sources.segmenter import ModelUnavailableError
+from adele_ns.sources.sfm import solve_poses, unposed_capture
+from adele_ns.utils.console import say
+
+FRAMES, POSES, MASKS = "video_frames", "poses.json", "subject_masks"
+MOST_SEGMENTED = 100
+"""Of photos that have poses. The hull of their masks outlines the rest."""
+_WITHOUT = "Going on without masks, so the mesh will include the surroundings."
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Path
+    """What the user named."""
+    folder: Path | None
+    """The run's, if there is a run."""
+    parser: ParsingOptions | Callable[[], Capture]
+    """Options for our own reader, or another that stands in for it."""
+
+    def _kept(self, name: str) -> Path | None:
+        return self.folder / name if self.folder and (self.folder / name).exists() else None
+
+    @property
+    def photos(self) -> Path:
+        return self._kept(FRAMES) or self.data
+
+    def read(self) -> Capture:
+        """The capture, with whatever was derived for it."""
+        if not isinstance(self.parser, ParsingOptions):
+            return self._with_masks(self.parser())
+        if self.folder and not (self._kept(POSES) or find_poses(self.photos)):
+            raise AdeleError(f"{self.data} has no camera poses, and {self.folder / POSES} is missing.")
+        return self._with_masks(read_capture(self.photos, self.parser, self._kept(POSES)))
+
+    def inherit(self, earlier: Path) -> None:
+        """Copy what another run derived."""
+        folder = self._cleared()
+        for path in filter(Path.exists, (earlier / name for name in (FRAMES, POSES, MASKS))):
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)
+
+    def derive(self, options: CaptureOptions, finds_subject: bool, device: torch.device) -> None:
+        """Supply what the user's files lack."""
+        folder, ours = self._cleared(), isinstance(self.parser, ParsingOptions)
+        if ours and (videos := _videos(self.data)):
+            extract_frames(videos, folder / FRAMES)
+        bare = ours and not find_poses(self.photos)
+        capture = unposed_capture(self.photos, options.masks) if bare else self.read()
+        wanted = finds_subject and not (options.surroundings or options.region or options.masks == "none")
+        masker = None
+        if wanted and not understand_masks(capture, options.masks).has_silhouettes:
+            masker = self._find_masks(capture, options, device, bare)
+        elif options.subject_at:
+            raise AdeleError("subject-at is for adele and adele-fast, without silhouettes, a region or surroundings.")
+        if bare:
+            solve_poses(self._with_masks(capture), folder / POSES, options, device)
+        if masker and not reconcile(self.read(), masker):
+            say(f"The photos show no one subject that can be outlined in all of them. {_WITHOUT}")
+            shutil.rmtree(folder / MASKS)
+
+    def _cleared(self) -> Path:
+        """The run's folder, without what an attempt that saved no checkpoint left there."""
+        assert self.folder
+        for path in filter(None, map(self._kept, (FRAMES, POSES, MASKS))):
+            (shutil.rmtree if path.is_dir() else os.unlink)(path)
+        return self.folder
+
+    def _find_masks(self, capture: Capture, options: CaptureOptions, device: torch.device, bare: bool) -> Masker | None:
+        assert self.folder
+        pointed = options.subject_at and _pointed(capture.train + capture.held_out, *options.subject_at)
+        try:
+            masker = Masker(options.segmentation_model, device)
+        except ModelUnavailableError as error:
+            if pointed or options.segmentation_model != CaptureOptions.segmentation_model:
+                raise
+            say(f"{error}\n{_WITHOUT}")
+            return None
+        (self.folder / MASKS).mkdir()
+        capture = self._with_masks(capture)
+        shots = capture.train
+        if not bare:
+            splits = shots, capture.held_out
+            shots = [split[index] for split in splits for index in evenly_spaced(len(split), MOST_SEGMENTED)]
+        masker.write_all(shots, pointed)
+        return masker
+
+    def _with_masks(self, capture: Capture) -> Capture:
+        if not (masks := self._kept(MASKS)):
+            return capture
+        root = Finder(self.photos).root
+
+        def masked(shot: Shot) -> Shot:
+            place = Path(os.path.relpath(shot.photo, root)).as_posix()  # photos in different folders may share a name
+            return replace(shot, found_mask=masks / f"{shot.photo.stem}-{zlib.crc32(os.fsencode(place)):08x}.png")
+
+        return replace(capture, train=list(map(masked, capture.train)), held_out=list(map(masked, capture.held_out)))
+
+
+def _videos(data: Path) -> list[Path]:
+    """The one that was named, or those of a folder that has no poses and too few photos."""
+    paths = [data] if data.is_file() else sorted(data.glob("[!.]*"))
+    videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
+    if videos and data.is_dir() and (find_poses(data) or len(bare_photos(Finder(data))) >= FEWEST_PHOTOS):
+        say(f"Using the photos in {data}, and not its {len(videos)} videos. To use a video, name it with --data.")
+        return []
+    return videos
+
+
+def _pointed(shots: list[Shot], name: str, x: float, y: float) -> tuple[Shot, Tensor]:
+    named = [shot for shot in shots if folded(f"/{shot.photo.as_posix()}").endswith(folded(f"/{name}"))]
+    if len(named) != 1:
+        example = f"{shots[0].photo.parent.name}/{shots[0].photo.name}"
+        raise AdeleError(f"subject-at must name one photo, such as {example}, but {name} fits {len(named)}.")
+    if not (0 <= x <= 1 and 0 <= y <= 1):
+        raise AdeleError(f"subject-at takes shares of the photo's width and height, from 0 to 1, not {x} and {y}.")
+    return named[0], torch.from_numpy(as_posed((x, y), named[0])).float()
