@@ -92,6 +92,7 @@ class AdeleDataManager(VanillaDataManager):
     ) -> None:
         DataManager.__init__(self)
         self.config, self.device, self.test_mode = config, device, test_mode
+        self.world_size = 1  # `ns-render dataset` reads it
         if not reads_files:  # a rank that is sent its views
             return
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)

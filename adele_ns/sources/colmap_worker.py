@@ -35,6 +35,9 @@ def main(folder: Path) -> None:
         max_num_models=6,
         init_num_trials=30,
         extract_colors=False,
+        structure_less_registration_fallback=False,  # slow to fail
+        ba_local_max_num_iterations=10,
+        ba_global_max_num_iterations=30,
         ba_global_frames_ratio=1.5,
         ba_global_points_ratio=1.5,
         ba_global_max_refinements=2,
