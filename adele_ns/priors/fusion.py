@@ -28,6 +28,9 @@ ENCLOSED = 0.65
 """Guessed solid that is more exposed than this is only the shadow of a surface that was seen from one side."""
 ESTIMATED_SLACK = 0.08
 """The share of estimated silhouettes that may rule out a solid voxel. Their strict hull is too small."""
+MATTE = 0.9
+"""Where stereo matches this share of the textured pixels, what it cannot match is a hollow and no highlight."""
+_PLAIN_VIEWS = 4  # that must show something plain at a voxel for silhouettes to decide it all the same
 _WALK_STEPS = 60
 _CHUNK = 2**17
 
@@ -43,20 +46,28 @@ class Fused(NamedTuple):
     """How many pieces the photos do not show."""
 
 
-def _tally(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
-    """For points [3, N]: the net votes for empty, and the views that hide them, show glare there, and frame them."""
-    if points.shape[1] > _CHUNK:
-        return torch.cat([_tally(maps, part, side) for part in points.split(_CHUNK, 1)], 1)
-    tally = points.new_zeros(4, points.shape[1])
-    votes, hidden, glare, framed = tally
+def _tally(maps: DepthMaps, centres: Tensor, side: float, possible: Tensor) -> Tensor:
+    """[5, X, Y, Z] at the possible voxels: the net votes for empty, and four counts of views.
+
+    These hide a voxel, show glare there, frame it, and show something plain or burnt out there that was not matched.
+    """
+    tally = centres.new_zeros(5, *possible.shape)
+    tally[:, possible] = torch.cat([_count(maps, part, side) for part in centres[:, possible].split(_CHUNK, 1)], 1)
+    return tally
+
+
+def _count(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
+    votes, hidden, glare, framed, blank = tally = points.new_zeros(5, points.shape[1])
     for view, depths in enumerate(maps.maps):
         camera = maps.cameras[view : view + 1]
-        surface, depth, inside = look_up(torch.where(maps.glare[view], -1, depths), camera, points)
+        marked = depths.masked_fill(maps.plain[view] & (depths == 0), -2).masked_fill(maps.glare[view], -1)
+        surface, depth, inside = look_up(marked, camera, points)
         ahead = (surface - depth).div_((depth / camera.intrinsics[0, 0]).clamp_(min=side))
         ahead.masked_fill_(~inside | (surface <= 0), 0)
         votes += ahead.clamp(-1, 1) * (ahead > -SKIN)
         hidden += ahead <= -SKIN
-        glare += inside & (surface < 0)
+        glare += inside & (surface == -1)
+        blank += inside & (surface < 0)
         framed += inside
     return tally
 
@@ -96,18 +107,23 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     """What the silhouettes leave is solid until more than one view sees through it.
 
     Stereo sees straight through thin, dark parts, and a few masks may lack them. Those that others need are put back.
+    Estimated masks close gaps and hollows that few views look into, so on a matte subject stereo overrules them.
     """
     slack = ESTIMATED_SLACK * views.masks_are_estimated
     kept, against, shares = visual_hull(views, centres.flatten(1), dissent(views))
     rejection = torch.ones_like(centres[0])
     rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
     possible, hull = rejection < 1, rejection <= slack
-    tally = torch.zeros_like(rejection).masked_scatter(possible, _tally(maps, centres[:, possible], side)[0])
-    votes = _blurred((tally - 0.9) * hull)
-    solid = hull & (votes < 0)
+    tally = _tally(maps, centres, side, possible)
+    votes, matched = _blurred((tally[0] - 0.9) * hull), tally[0] < -1
+    solid, seen_through = hull & (votes < 0), (votes > 1) | ~hull
+    print("SHARE", (maps.maps[maps.textured] > 0).float().mean())
+    if views.masks_are_estimated and (maps.maps[maps.textured] > 0).float().mean() > MATTE:
+        enclosed, seen_through = _fuse_by_stereo(maps, centres, tally, possible)
+        solid = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))
     rest = possible & ~solid
     solid[rest] = needed_by_silhouettes(views, centres[:, _skin(solid)], centres[:, rest], blur, rejection[rest])
-    return solid, tally < -1, (votes > 1) | ~hull
+    return solid, matched, seen_through
 
 
 def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
@@ -126,28 +142,30 @@ def _exposure(matched: Tensor, empty: Tensor) -> Tensor:
     return interpolate(chances, matched.shape, mode="trilinear")[0, 0]
 
 
-def _fuse_without_masks(maps: DepthMaps, centres: Tensor, side: float) -> tuple[Tensor, ...]:
-    """Where no view decides, space is solid if many views have a surface in front of it, and surfaces enclose it."""
-    points = centres.flatten(1)
-    votes, hidden, glare, framed = _tally(maps, points, side)
-    matched = (votes < -1).view_as(centres[0])
+def _fuse_by_stereo(maps: DepthMaps, centres: Tensor, tally: Tensor, possible: Tensor) -> tuple[Tensor, Tensor]:
+    """The solid voxels, and those that were seen through.
+
+    Where no view decides, possible space is solid if many views have a surface in front of it, and surfaces enclose it.
+    """
+    votes, hidden, glare, framed, _ = tally
+    matched = votes < -1
     # Burnt-out surfaces match nothing, but lie where nearly every view that does not hide them shows glare.
-    votes -= 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
-    votes += _unmatched_votes(maps, points, points[:, votes < -1])
-    votes = _blurred((votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR)).view_as(centres[0]))
-    shadow = (_exposure(matched, votes > 0) > ENCLOSED) & ~matched & (hidden > 0).view_as(matched)
-    return (votes < 0) & ~shadow, matched, votes > 0.25
+    votes = votes - 1.5 * ((glare >= 2) & (glare > 0.2 * framed) & (hidden + glare > 0.7 * framed))
+    votes[possible] += _unmatched_votes(maps, centres[:, possible], centres[:, votes < -1])
+    votes = _blurred(votes + (0.25 - hidden / (framed + 4)).clamp(-PRIOR, PRIOR))
+    shadow = (_exposure(matched, votes > 0) > ENCLOSED) & ~matched & (hidden > 0)
+    return possible & (votes < 0) & ~shadow, (votes > 0.25) | ~possible
 
 
 def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> Fused:
     """Vote on voxels [3, X, Y, Z] of a given side, keep the pieces that the photos show, and fill their cavities."""
     pixels = side / views.cameras.pixel_width(torch.zeros_like(centres[:, 0, 0, 0]))
     blur = math.ceil(1.3 * pixels)
-    solid, shown, seen_through = (
-        _fuse_with_masks(views, maps, centres, side, blur)
-        if views.has_masks
-        else _fuse_without_masks(maps, centres, side)
-    )
+    if views.has_masks:
+        solid, shown, seen_through = _fuse_with_masks(views, maps, centres, side, blur)
+    else:
+        tally = _tally(maps, centres, side, everywhere := torch.ones_like(centres[0], dtype=torch.bool))
+        (solid, seen_through), shown = _fuse_by_stereo(maps, centres, tally, everywhere), tally[0] < -1
     pieces, count = ndimage.label(ndimage.binary_fill_holes(solid.cpu().numpy()), np.ones((3, 3, 3)))
     if not count:
         raise AdeleError("No surface was found in the region. Check the poses, the masks and the region.")

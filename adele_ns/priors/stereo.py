@@ -1,7 +1,7 @@
 """Coarse depth maps by PatchMatch: planes are guessed, scored by patch correlation, and passed to neighbours."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Generator, Tensor
@@ -14,7 +14,6 @@ from adele_ns.geometry.region import box_span
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
 
-X = lambda name, default: float(__import__("os").environ.get(name, default))
 MAX_VIEWS = 64
 SOURCES = 8
 SIDE = 6
@@ -34,6 +33,8 @@ class DepthMaps(Depths):
 
     textured: Tensor
     """[V, H, W] where a surface would have been found, had several views seen it."""
+    plain: Tensor
+    """[V, H, W] where the subject has too little texture for that."""
     glare: Tensor
     """[V, H, W] where the photo is burnt out, unless that looks like its backdrop."""
 
@@ -126,15 +127,10 @@ def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
         inside = cameras.contain(pixels, depths)
         x, y = (pixels * inside[..., None]).long().unbind(-1)
         theirs = maps.maps[others[view, :, None], y, x]
-        gaps = (theirs - depths) * cameras.intrinsics[:, :1] / depths
-        for_it, against = (inside & (gaps.abs() < X("TOL", 1))).sum(0), (inside & ((theirs == 0) | (gaps > 2))).sum(0)
-        agreed.append((for_it >= min(X("MINC", 2), len(cameras) - 1)) & (for_it >= X("RATIO", 0) * (for_it + against)))
-    return DepthMaps(
-        maps.cameras,
-        maps.maps * (maps.maps > 0).masked_scatter(maps.maps > 0, torch.cat(agreed)),
-        maps.textured,
-        maps.glare,
-    )
+        agreed.append(
+            (inside & ((theirs - depths).abs() * cameras.intrinsics[:, :1] < depths)).sum(0) >= min(2, len(cameras) - 1)
+        )
+    return replace(maps, maps=maps.maps * (maps.maps > 0).masked_scatter(maps.maps > 0, torch.cat(agreed)))
 
 
 def _glare(images: Tensor) -> Tensor:
@@ -192,5 +188,5 @@ def estimate_depths(
         hints = _hints(views.points, cameras[part].shrunk(STRIDE), nodes[part])
         inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], hints, generator)
         textured[part][nodes[part]] = grain > _LEAST_GRAIN
-        depths[part][nodes[part]] = torch.where(scores > X("SCORE", LEAST_SCORE), 1 / inverse, 0)
-    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths, textured, _glare(images)), others)
+        depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
+    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths, textured, nodes & ~textured, _glare(images)), others)
