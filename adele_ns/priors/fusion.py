@@ -12,7 +12,7 @@ from torch.nn.functional import avg_pool3d, interpolate, max_pool2d, max_pool3d,
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
 from adele_ns.priors.bodies import shown_bodies
-from adele_ns.priors.hull import dissent, needed_by_silhouettes, visual_hull
+from adele_ns.priors.hull import dissent, needed_by_silhouettes, slack, visual_hull
 from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
@@ -26,8 +26,6 @@ CAP = 3.0
 """The most votes that count either way, so that blurring moves the surface little."""
 ENCLOSED = 0.65
 """Guessed solid that is more exposed than this is only the shadow of a surface that was seen from one side."""
-ESTIMATED_SLACK = 0.08
-"""The share of estimated silhouettes that may rule out a solid voxel. Their strict hull is too small."""
 MATTE = 0.9
 """Where stereo matches this share of the textured pixels, what it cannot match is a hollow and no highlight."""
 _PLAIN_VIEWS = 4  # that must show something plain at a voxel for silhouettes to decide it all the same
@@ -109,15 +107,13 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     Stereo sees straight through thin, dark parts, and a few masks may lack them. Those that others need are put back.
     Estimated masks close gaps and hollows that few views look into, so on a matte subject stereo overrules them.
     """
-    slack = ESTIMATED_SLACK * views.masks_are_estimated
     kept, against, shares = visual_hull(views, centres.flatten(1), dissent(views))
     rejection = torch.ones_like(centres[0])
     rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
-    possible, hull = rejection < 1, rejection <= slack
+    possible, hull = rejection < 1, rejection <= slack(views)
     tally = _tally(maps, centres, side, possible)
     votes, matched = _blurred((tally[0] - 0.9) * hull), tally[0] < -1
     solid, seen_through = hull & (votes < 0), (votes > 1) | ~hull
-    print("SHARE", (maps.maps[maps.textured] > 0).float().mean())
     if views.masks_are_estimated and (maps.maps[maps.textured] > 0).float().mean() > MATTE:
         enclosed, seen_through = _fuse_by_stereo(maps, centres, tally, possible)
         solid = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))
@@ -173,9 +169,10 @@ def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> Fused:
     skin = _skin(labels > 0)
     areas = torch.bincount(labels[skin], minlength=count + 1).cpu().numpy() * pixels**2
     main = labels == int(areas.argmax())
-    if not views.has_masks:  # a lesser piece at the region's walls is a scrap of what lies beyond them
+    if views.masks_are_estimated or not views.has_masks:  # what lies at the region's walls is a scrap of the rest
         at_walls = np.unique(np.concatenate([pieces.take([0, -1], axis).ravel() for axis in range(3)]))
         areas[at_walls] *= areas[at_walls] > 0.3 * areas.max()
+        shown = pad(shown[3:-3, 3:-3, 3:-3], (3,) * 6) if min(shown.shape) > 6 else shown
     elif (lesser := skin & ~main).any():
         shown[lesser] |= needed_by_silhouettes(views, centres[:, skin & main], centres[:, lesser], blur)
     shown = max_pool3d(shown[None].float(), 3, 1, 1)[0] > 0

@@ -11,6 +11,8 @@ from adele_ns.geometry.views import Views
 from adele_ns.priors.stereo import MAX_VIEWS, farthest_views
 from adele_ns.priors.voxels import look_up, voxel_centres
 
+_ROOM = 0.1  # of the hull's size
+
 
 class CoarseHull(NamedTuple):
     points: Tensor
@@ -18,6 +20,11 @@ class CoarseHull(NamedTuple):
     side: float
     blur: int
     """The side, in pixels, of blocks that are wider than a voxel."""
+
+
+def slack(views: Views) -> float:
+    """The share of the silhouettes that may rule out a solid voxel. The strict hull of estimated ones is too small."""
+    return 0.08 if views.masks_are_estimated else 0.0
 
 
 def dissent(views: Views) -> float:
@@ -80,6 +87,21 @@ def coarse_hull(views: Views, focus: Tensor, dissent: float) -> CoarseHull:
         points = points[:, kept[shares >= 0.5 * shares.max()]]
         centre, half_sides = (points.amin(1) + points.amax(1)) / 2, (points.amax(1) - points.amin(1)) / 2 + 2 * side
     return CoarseHull(points, side, blur)
+
+
+def hull_bounds(views: Views, focus: Tensor, axes: Tensor, floor: float = -torch.inf) -> tuple[Tensor, Tensor]:
+    """The least and greatest coordinates [3], along axes [3, 3], of the hull above a floor on the last axis.
+
+    They leave some room for parts that a few silhouettes lack.
+    """
+    hull = coarse_hull(views, focus, dissent(views))
+    points, (_, against, shares) = axes.T @ hull.points, visual_hull(views, hull.points, 1, hull.blur)
+    points, rejection = (
+        part[..., points[2] >= points[2].max().clamp(max=floor)] for part in (points, against / shares)
+    )
+    low, high = points[:, rejection <= rejection.min() + slack(views)].aminmax(dim=1)
+    room = _ROOM * (high - low).max()
+    return points.amin(1).maximum(low - room) - 2.5 * hull.side, points.amax(1).minimum(high + room) + 2.5 * hull.side
 
 
 def needed_by_silhouettes(

@@ -8,7 +8,7 @@ from adele_ns.geometry.cameras import Pinholes, meeting_point
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
-from adele_ns.priors.hull import coarse_hull, dissent
+from adele_ns.priors.hull import hull_bounds
 from adele_ns.priors.stereo import estimate_depths
 
 SCENE_SIDE = 1.5
@@ -62,8 +62,7 @@ def find_region(views: Views, depths: Depths | None = None, scene: bool = False)
     """The box around the subject, or the cube around a scene: from the silhouettes, the depths or coarse stereo."""
     focus = find_focus(views)
     if views.has_masks:
-        points, side, _ = coarse_hull(views, focus, dissent(views))
-        return _box(points.amin(1) - 2 * side, points.amax(1) + 2 * side)
+        return _box(*hull_bounds(views, focus, torch.eye(3, device=focus.device)))
     points = _shared_surfaces(views, depths, focus)
     if scene:
         centre = points.median(0).values

@@ -111,7 +111,6 @@ def screen(views: Views) -> Tensor:
         rest = views[flaws == 0]
         hull = coarse_hull(rest, find_focus(rest), MINORITY)
         outvoted, explained = outvoted_silhouettes(rest, hull)
-        print("EXPLAINED", explained)
         if explained < LEAST_EXPLAINED:
             raise AdeleError(
                 f"At the given poses the masks do not show one thing: they agree on only {explained:.0%} of their "

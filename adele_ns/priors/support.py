@@ -8,14 +8,13 @@ from torch.nn.functional import interpolate, max_pool2d, normalize
 
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
-from adele_ns.priors.fusion import ESTIMATED_SLACK
-from adele_ns.priors.hull import CoarseHull, coarse_hull, dissent, silhouette_blocks
+from adele_ns.priors.hull import CoarseHull, coarse_hull, hull_bounds, silhouette_blocks, slack
 from adele_ns.priors.stereo import estimate_depths, farthest_views
 
 _VIEWS, _SAMPLES, _TRIALS = 32, 40_000, 500
 _THICKNESS = 0.015  # of a plane, in half sides of the subject's box
-_LEAST_POINTS, _LEAST_SHARE = 300, 0.4
-_TOUCHING = 0.2  # how far below the silhouettes' lowest point a plane may lie and still carry the subject
+_LEAST_POINTS, _LEAST_SHARE = 300, 0.3
+_TOUCHING = 0.1  # how far below the silhouettes' lowest point a plane may lie and still carry the subject
 
 
 def _surroundings(views: Views, region: Region, generator: Generator) -> Tensor:
@@ -42,7 +41,6 @@ def _dominant_plane(points: Tensor, generator: Generator) -> tuple[Tensor, Tenso
         inliers = points[((points - middle) @ normal).abs() < _THICKNESS]
         middle = inliers.mean(0)
         normal = torch.linalg.eigh((inliers - middle).T @ (inliers - middle)).eigenvectors[:, 0]
-    print("PLANE", len(inliers), len(points), normal)
     return (normal, middle) if len(inliers) >= max(_LEAST_POINTS, _LEAST_SHARE * len(points)) else None
 
 
@@ -66,21 +64,13 @@ def on_support(views: Views, region: Region) -> Region | None:
     if plane := _dominant_plane(_surroundings(views, region, generator), generator):
         normal, point = region.axes @ plane[0], region.to_world(plane[1])
         up = normal * ((eyes - point) @ normal).median().sign()
-    height = _resting_height(views, coarse_hull(views, region.centre, ESTIMATED_SLACK), up)
-    print(
-        "HEIGHT",
-        height / region.scale,
-        point is not None and (point @ up) / region.scale,
-        (eyes @ up < height).float().mean(),
-    )
-    if point is not None and (point @ up - height).abs() < _TOUCHING * region.scale:
+    height = _resting_height(views, coarse_hull(views, region.centre, slack(views)), up)
+    if point is not None and point @ up > height - _TOUCHING * region.scale:  # higher if masks include shadows
         height = point @ up
     if (eyes @ up < height).float().mean() > 0.05:
         return None
     across = normalize(torch.linalg.cross(up, region.axes[:, (up @ region.axes).abs().argmin()]), dim=0)
     axes = torch.stack([across, torch.linalg.cross(up, across), up], 1)
-    points, side, _ = coarse_hull(views, region.centre, dissent(views))
-    points = (axes.T @ points)[:, up @ points > height - side]
-    low, high = points.amin(1) - 3 * side, points.amax(1) + 3 * side
+    low, high = hull_bounds(views, region.centre, axes, height)
     low[2] = height
     return Region(axes @ (low + high) / 2, axes, (high - low) / 2)

@@ -18,8 +18,7 @@ from adele_ns.capture.shots import Capture, Shot
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.cameras import stray_cameras
 from adele_ns.geometry.views import Views
-from adele_ns.priors.fusion import ESTIMATED_SLACK
-from adele_ns.priors.hull import CoarseHull, coarse_hull, visual_hull
+from adele_ns.priors.hull import CoarseHull, coarse_hull, slack, visual_hull
 from adele_ns.priors.region import find_focus
 from adele_ns.priors.screening import MINORITY, outvoted_silhouettes
 from adele_ns.priors.voxels import voxel_centres
@@ -28,7 +27,8 @@ from adele_ns.utils.progress import counted
 
 _SIDE, _VOXELS = 640, 110**3
 _LEAST_EXPLAINED = 0.7
-_AGREEING, _ROUGHLY, _RELATED = 0.9, 0.8, 0.4  # overlaps of a mask with the hull's outline
+_EXCESS = 0.1  # of a mask, beyond the hull
+_ROUGHLY, _RELATED = 0.8, 0.4  # overlaps of a mask with the hull's outline
 
 
 class _Consensus(NamedTuple):
@@ -54,7 +54,6 @@ def _consensus(shots: list[Shot], model_to_input: np.ndarray, meanings: MaskMean
     except AdeleError:
         return None
     outvoted, explained = outvoted_silhouettes(views, hull)
-    print("CONSENSUS", outvoted.sum(), explained)
     return _Consensus(voters, views, hull, outvoted) if explained >= _LEAST_EXPLAINED else None
 
 
@@ -74,9 +73,8 @@ def _outline(points: np.ndarray, side: float, shot: Shot) -> np.ndarray:
     return cv2.morphologyEx(covered, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8))
 
 
-def _overlap(mask: Image.Image, outline: np.ndarray) -> float:
-    own, other = np.asarray(mask.resize(outline.shape[::-1])) > 127, outline > 0
-    return (own & other).sum() / max((own | other).sum(), 1)
+def _overlap(mask: np.ndarray, other: np.ndarray) -> float:
+    return (mask & other).sum() / max((mask | other).sum(), 1)
 
 
 def reconcile(capture: Capture, masker: Masker) -> bool:
@@ -90,8 +88,8 @@ def reconcile(capture: Capture, masker: Masker) -> bool:
     low, high = hull.points.aminmax(dim=1)
     centres, side = voxel_centres((high - low) / 2 + hull.side, _VOXELS)
     points = centres.flatten(1) + (low + high)[:, None] / 2
-    kept, against, shares = visual_hull(views[~outvoted], points, ESTIMATED_SLACK)
-    points = points[:, kept[(shares >= 0.2) & (against <= ESTIMATED_SLACK * shares)]]
+    kept, against, shares = visual_hull(views[~outvoted], points, slack(views))
+    points = points[:, kept[(shares >= 0.2) & (against <= slack(views) * shares)]]
     places, side = (
         points_in_input(points.T, capture.model_to_input),
         side * np.linalg.norm(capture.model_to_input[:3, 0]),
@@ -104,12 +102,12 @@ def reconcile(capture: Capture, masker: Masker) -> bool:
         if not shot.found_mask.exists():
             write_mask(shot, guess)
             continue
-        before = _overlap(read_mask(shot.found_mask, shot, guess.size), outline)
-        if outline.any() and (before < _AGREEING or index in doubted):
-            after = _overlap(again := masker.refined(shot, guess), outline)
-            print("AGAIN", index, round(before, 2), round(after, 2))
-            if max(before, after) < _ROUGHLY and before > _RELATED:
-                write_mask(shot, guess)
-            elif after > max(before, _ROUGHLY):
+        own = np.asarray(read_mask(shot.found_mask, shot, guess.size)) > 127
+        if outline.any() and (index in doubted or (own & (outline == 0)).sum() > _EXCESS * own.sum()):
+            again = masker.refined(shot, guess)
+            before, after = (_overlap(mask, outline > 0) for mask in (own, np.asarray(again.resize(guess.size)) > 127))
+            if after > max(before, _ROUGHLY):
                 write_mask(shot, again)
+            elif _RELATED < before < _ROUGHLY:
+                write_mask(shot, guess)
     return True

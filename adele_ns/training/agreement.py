@@ -59,10 +59,4 @@ def outvoted(agreement: Agreement, flaws: Tensor, is_subject: bool) -> Tensor:
     found[1 - outlines > (5 * (1 - outlines).nanmedian()).clamp(min=0.2)] = Flaw.SILHOUETTE
     if is_subject:
         found[covered == 0] = Flaw.ELSEWHERE
-    print(
-        "AGREE",
-        outlines.sort().values[[0, 1, 2, len(flaws) // 2]],
-        patches.sort().values[[0, 1, 2, 3, len(flaws) // 2]],
-        found.nonzero()[:, 0],
-    )
     return flaws + found if (flaws + found).count_nonzero() <= 1.5 * MINORITY * len(flaws) else flaws
