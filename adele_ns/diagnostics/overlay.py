@@ -36,5 +36,6 @@ def _tile(views: Views, index: int, region: Region) -> Image.Image:
         # In short pieces, since an edge may pass behind the camera.
         pixels, depths = camera.project(corners[a].lerp(corners[b], torch.linspace(0, 1, 64)[:, None]))
         nearby = (depths > 0) & (pixels.abs().amax(-1) < 10 * max(width, height))
-        pen.line((pixels[nearby] * zoom).flatten().tolist(), REGION_COLOUR, width=2)
+        if nearby.any():
+            pen.line((pixels[nearby] * zoom).flatten().tolist(), REGION_COLOUR, width=2)
     return tile

@@ -17,8 +17,9 @@ from adele_ns.training.reconstruction import Reconstruction
 
 LEAST_OUTLINES, CLOSE_OUTLINES = 0.85, 0.95
 """Median overlaps: under the first the masks are not explained, and from the second they vouch for the mesh."""
-LEAST_PATCHES = 0.4
-"""The median share of matched patches that vouches for it."""
+LEAST_PATCHES = {True: 0.55, False: 0.7}
+"""The median share of matched patches that vouches for it, by whether there are masks."""
+_UNSURE = "The subject is plain or shiny, so only its outlines are sure: check hollows and dents in the picture"
 _GAP = math.radians(45)  # a direction lacks photos if no camera is this near it
 
 
@@ -46,7 +47,7 @@ def _likely_cause(outlines: float | None, patches: float | None, views: Views) -
     """None if the mesh explains the photos."""
     if outlines is not None and outlines < LEAST_OUTLINES:
         return "its outlines do not fit the masks. The poses or the masks are wrong, or the run was too short."
-    if (outlines or 0) >= CLOSE_OUTLINES or (patches or 0) >= LEAST_PATCHES:
+    if (outlines or 0) >= CLOSE_OUTLINES or (patches or 0) >= LEAST_PATCHES[views.has_masks]:
         return None
     if views.has_masks:
         return "neither outlines nor patches fit well. The poses or the masks are inexact, or the subject moved."
@@ -97,6 +98,7 @@ def summary(verdict: dict[str, Any], flaws: Tensor) -> list[str]:
         f"Photos: {int((flaws == 0).sum())} used of {len(names)}",
         *describe_flaws(names, flaws),
         f"Agreement: outlines {outline}, textured patches {patches}",
+        *([_UNSURE] if verdict["explains_photos"] and (fits[1] or 0) < LEAST_PATCHES[False] else []),
         f"Seen: {verdict['seen_share']:.0%} of the surface, by two photos or more. The rest is a guess",
         f"Directions without photos: {', '.join(verdict['missing_directions']) or 'none'}",
         f"Removed, since no photos show them: {removed['pieces_at_the_start']} pieces at the start, "

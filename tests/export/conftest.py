@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.mesh import Mesh
+from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import Views
 from adele_ns.grid.tetrahedra import marching_tetrahedra
 from adele_ns.kernels.delaunay import delaunay, hull_corners
@@ -32,7 +33,8 @@ class StandIn:
     colour: object = pattern
     pixel_width: float = DISTANCE / FOCAL
     settings: object = field(default_factory=lambda: SimpleNamespace(max_faces=250_000))
-    region = SimpleNamespace(centre=torch.zeros(3))
+    shown: torch.Tensor = field(default_factory=lambda: torch.zeros(1, 1, 1, dtype=torch.bool))
+    region = Region(torch.zeros(3), torch.eye(3), torch.ones(3))
 
     def mesh(self):
         return self.surface

@@ -58,22 +58,25 @@ def test_finishing_drops_cavities_their_contents_and_specks_but_not_a_second_obj
     cavity = shapes.ball(0.5)
     cavity.invert()
     parts = shapes.ball(), cavity, shapes.ball(0.3), shapes.ball(0.03, (0, 1, 0)), shapes.ball(0.16, (1, 0, 0))
-    bodies = shapes.solid(finished_mesh(shapes.StandIn(shapes.joined(*parts)))).split()
+    bodies = shapes.solid(finished_mesh(shapes.StandIn(shapes.joined(*parts))).mesh).split()
     assert sorted(body.extents.max() / 2 for body in bodies) == pytest.approx([0.16, 0.7], abs=0.005)
 
 
-def test_a_floater_that_is_large_in_pixels_but_tiny_beside_the_subject_is_dropped(shapes):
+def test_a_body_that_is_tiny_beside_the_subject_stays_only_if_the_photos_show_it(shapes):
     run = shapes.StandIn(shapes.joined(shapes.ball(), shapes.ball(0.06, (0, 1, 0))))
     run.pixel_width = 0.001
-    assert shapes.solid(finished_mesh(run)).body_count == 1
+    assert shapes.solid(finished_mesh(run).mesh).body_count == 1
+    assert finished_mesh(run).removed == pytest.approx([(0.06 / 0.7) ** 2], rel=0.01)
+    run.shown[:] = True
+    assert shapes.solid(finished_mesh(run).mesh).body_count == 2
 
 
 def test_finishing_follows_the_settings(shapes, ring):
     run = shapes.StandIn(ring)
     run.settings.max_faces = 300
-    assert len(finished_mesh(run).faces) == 300
+    assert len(finished_mesh(run).mesh.faces) == 300
     run.settings.max_faces = None
-    assert torch.equal(finished_mesh(run).vertices, ring.vertices)
+    assert torch.equal(finished_mesh(run).mesh.vertices, ring.vertices)
 
 
 def test_finishing_needs_no_more_libraries_than_the_core():

@@ -77,9 +77,9 @@ def test_bare_photos_get_poses_once_for_a_run_and_anew_for_a_new_one(planned, ca
         destination.write_text(f"solution {len(solved)}")
 
     def poses_of(*arguments):
-        return planned("adele", *arguments).pipeline.datamanager.solved_poses
+        return planned("adele", *arguments).get_base_dir() / "poses.json"
 
-    monkeypatch.setattr("adele_ns.sources.sfm.solve_poses", solve)
+    monkeypatch.setattr("adele_ns.sources.inputs.solve_poses", solve)
     run = poses_of("--data", capture / "images", "--timestamp=first").parent
     assert poses_of("--load-config", run / "config.yml").read_text() == "solution 2"
     shutil.copytree(trained / "nerfstudio_models", run / "nerfstudio_models")

@@ -10,6 +10,7 @@ import trimesh
 from PIL import Image
 
 from adele_ns.host.checkpoints import VERSION
+from adele_ns.host.config_file import read_config
 from adele_ns.host.run import open_run
 
 HERE = Path(__file__).parent
@@ -30,6 +31,11 @@ def test_renders_its_picture(run):
     MAKER["write_photos"](run.parent / "photos")
     stored = np.asarray(Image.open(run / "picture.png"), float)
     assert stored.std() > 30 and np.abs(MAKER["picture"](open_run(run / "config.yml")) - stored).mean() < 0.2
+
+
+def test_a_run_of_format_1_reads_its_capture_as_it_did():
+    parser = read_config(HERE / "stored/version-1/config.yml").pipeline.datamanager.dataparser
+    assert parser.colmap_model == "first" and parser.strays_set_the_frame
 
 
 def test_exports_without_photos(run, call):

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from adele_ns.evaluation.command import Evaluate
@@ -34,6 +36,15 @@ def test_logs_losses_counts_pictures_and_timings(trained):
     assert {"loading", "triangulation", "checkpoints", "mesh"} <= json.loads(
         (trained / "timings.json").read_text()
     ).keys()
+
+
+def test_gives_its_verdict(trained):
+    verdict = json.loads((trained / "verdict.json").read_text())
+    assert verdict["explains_photos"] and verdict["outline_agreement"] > 0.95 and 0.7 < verdict["seen_share"] <= 1
+    assert [photo["name"] for photo in verdict["photos"]] == [f"{index:03}.png" for index in range(16)]
+    assert not any(photo["set_aside"] for photo in verdict["photos"]) and "above" not in verdict["missing_directions"]
+    rows = np.asarray(Image.open(trained / "verdict.png").convert("L")).reshape(3, -1)
+    assert (rows.std(1) > 20).all()
 
 
 def test_exports_a_moved_run_from_another_directory(trained, copy_run, call, tmp_path):

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
@@ -10,8 +9,8 @@ from adele_ns.geometry.region import box_distance, voxel_values
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise
 from adele_ns.priors import stereo
-from adele_ns.priors.fusion import fuse, main_pieces
-from adele_ns.priors.hull import needed_by_silhouettes, visual_hull
+from adele_ns.priors.fusion import fuse
+from adele_ns.priors.hull import needed_by_silhouettes
 from adele_ns.priors.region import find_region
 from adele_ns.priors.stereo import DepthMaps, estimate_depths
 from adele_ns.priors.voxels import voxel_centres
@@ -40,7 +39,7 @@ def test_stereo_finds_most_depths_within_a_pixel(shapes, maps):
 
 def test_fusion_empties_a_dent_that_no_silhouette_shows(views, maps):
     centres, side = voxel_centres(EXTENT, 48**3)
-    solid, seen_through = fuse(views, maps, centres, side)
+    solid, seen_through, *_ = fuse(views, maps, centres, side)
     places = torch.tensor([IN_THE_DENT, IN_THE_SOLID, OUTSIDE])
     assert voxel_values(torch.from_numpy(solid), EXTENT, places).tolist() == [False, True, False]
     assert voxel_values(seen_through, EXTENT, places[:2]).tolist() == [True, False]
@@ -52,7 +51,7 @@ def test_the_shadow_behind_a_subject_seen_from_one_side_is_not_solid(shapes):
     depths = rasterise(shapes.mesh(lambda points: shapes.ball(points, 0.4)), cameras)[1].nan_to_num(posinf=9)
     nowhere, extent = torch.zeros_like(depths, dtype=torch.bool), torch.tensor([0.6, 0.6, 1])
     views = Views(cameras, torch.empty(0), nowhere, has_masks=False)
-    solid, _ = fuse(views, DepthMaps(cameras, depths, nowhere, nowhere), *voxel_centres(extent, 64**3))
+    solid, *_ = fuse(views, DepthMaps(cameras, depths, nowhere, nowhere, nowhere), *voxel_centres(extent, 64**3))
     places = torch.tensor([[0, 0, 0.35], [0, 0, 0], [0, 0, -0.6]])
     assert voxel_values(torch.from_numpy(solid), extent, places).tolist() == [True, True, False]
 
@@ -75,10 +74,42 @@ def test_a_scenes_region_is_a_cube_of_one_and_a_half_camera_distances(shapes):
     assert region.half_sides.tolist() == pytest.approx([1.5 * 3 / 2] * 3, rel=0.03)
 
 
-def test_a_scrap_at_the_regions_wall_goes_but_a_second_object_stays():
-    table, second, scrap = np.zeros((3, 20, 20, 20), bool)
-    table[:, :, :3], second[5:10, 5:10, 6:11], scrap[:5, :5, -5:] = True, True, True
-    assert (main_pieces(table | second | scrap, 0.02) == table | second).all()
+def exact_maps(shapes, distance, cameras, background=0):
+    depths = rasterise(shapes.mesh(distance, 0.02), cameras)[1].nan_to_num(posinf=background)
+    return DepthMaps(cameras, depths, *[torch.zeros_like(depths, dtype=torch.bool)] * 3)
+
+
+def solid_at(fused, *places):
+    return voxel_values(torch.from_numpy(fused.solid), EXTENT, torch.tensor(places)).tolist()
+
+
+def test_a_scrap_at_the_regions_wall_goes_but_a_second_object_stays(shapes):
+    second, scrap = [0.55, 0, 0.0], [0, 0.75, 0.0]
+
+    def things(points):
+        return shapes.ball(points, 0.35).minimum(torch.cdist(points, torch.tensor([second, scrap])).amin(1) - 0.12)
+
+    maps = exact_maps(shapes, things, shapes.cameras(24, size=96), background=9)
+    fused = fuse(Views(maps.cameras, torch.empty(0), maps.plain, False), maps, *voxel_centres(EXTENT, 48**3))
+    assert solid_at(fused, second, scrap) == [True, False] and fused.dropped >= 1
+
+
+def test_a_tiny_plain_companion_that_the_masks_show_stays(shapes):
+    companion = [0.68, 0, 0.0]
+    views = shapes.views(lambda at: shapes.ball(at).minimum(shapes.ball(at - torch.tensor(companion), 0.055)), size=240)
+    fused = fuse(views, exact_maps(shapes, shapes.ball, views.cameras.shrunk(4)), *voxel_centres(EXTENT, 100**3))
+    assert solid_at(fused, companion) == [True]
+    assert voxel_values(fused.shown, EXTENT, torch.tensor([companion]) + 0.055 * torch.eye(3)).all()
+
+
+def test_a_thin_part_survives_the_masks_that_lack_it(shapes):
+    def rod(points):
+        return torch.hypot(points[:, 1], points[:, 2]).sub(0.04).maximum((points[:, 0] - 0.5).abs() - 0.25)
+
+    views = shapes.views(lambda points: shapes.ball(points, 0.4).minimum(rod(points)), count=32)
+    views.rgba[[3, 8]] = shapes.views(lambda points: shapes.ball(points, 0.4), count=32).rgba[[3, 8]]
+    maps = exact_maps(shapes, lambda points: shapes.ball(points, 0.4), views.cameras)
+    assert solid_at(fuse(views, maps, *voxel_centres(EXTENT, 64**3)), [0.65, 0, 0], [0.65, 0.2, 0]) == [True, False]
 
 
 def test_the_region_fits_a_subject_far_from_the_origin_and_of_any_size(shapes, views):
@@ -93,13 +124,6 @@ def test_cameras_that_look_away_from_each_other_are_refused(views):
     outward = replace(views.cameras, rotations=views.cameras.rotations * torch.tensor([1, -1, -1]))
     with pytest.raises(AdeleError, match="share no view"):
         find_region(replace(views, cameras=outward))
-
-
-def test_one_wrong_silhouette_does_not_bite_into_the_hull(shapes):
-    views, points = shapes.views(shapes.ball), voxel_centres(EXTENT, 32**3)[0].flatten(1)
-    whole = len(visual_hull(views, points)[0])
-    views.rgba[5, :, :48, 3] = 0
-    assert len(visual_hull(views, points)[0]) == pytest.approx(whole, rel=0.02)
 
 
 def test_silhouettes_claim_a_carved_part_but_not_a_hollow(shapes):

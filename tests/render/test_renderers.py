@@ -17,7 +17,7 @@ def field():
     torch.manual_seed(0)
     grid = HashGridSettings(levels=2, log2_size=9, coarsest=4, finest=12)
     model = Reconstruction(Settings(networks=FieldSettings(shape_grid=grid, colour_grid=grid)))
-    model.place(Region(torch.zeros(3), torch.eye(3), torch.ones(3)), 0.01, 1, True)
+    model.place(Region(torch.zeros(3), torch.eye(3), torch.ones(3)), 0.01, torch.zeros(1, dtype=torch.uint8), True)
     model.field.colour_grid.table.data.normal_()
     model.field.shape.grid.table.data.normal_(std=0.02)
     with using("reference"):

@@ -1,22 +1,33 @@
-import runpy
 import shutil
-import sys
 from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
+from scipy.ndimage import map_coordinates
+from scipy.spatial import procrustes
+from scipy.spatial.transform import Rotation
+from torch.nn.functional import normalize
 
 from adele_ns.capture.files import Finder
-from adele_ns.capture.layouts.bare import bare_photos
+from adele_ns.capture.layouts.bare import Solution, bare_photos
+from adele_ns.capture.lens import Lens
+from adele_ns.capture.shots import Shot
 from adele_ns.diagnostics.check import Check
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.similarity import align
-from adele_ns.sources import colmap
+from adele_ns.sources import registration
+from adele_ns.sources.features import Features
+from adele_ns.sources.inputs import Inputs
+from adele_ns.sources.pose_check import require_fitting_poses
+from adele_ns.sources.view_graph import ViewGraph
 
 from ..data.captures import write_nerfstudio
-from .world import World, manager_for
+from .world import NOISE, World, manager_for
 
 WORLD = World(
     size=(320, 240), intrinsics=(350.0, 350.0, 160.0, 120.0), stride=0.25, names=[f"{i}.png" for i in range(6)]
@@ -61,53 +72,110 @@ def test_bare_photos_get_their_true_cameras(solved, tmp_path, capsys):
 
 
 def test_the_same_photos_give_the_same_poses_and_check_reports_them(solved, tmp_path, capsys, monkeypatch):
-    seen, capture = [], Check._capture
-    monkeypatch.setattr(Check, "_capture", lambda check: seen.append(capture(check)) or seen[0])
-    Check(data=solved.config.data, output=tmp_path / "check.jpg").main()
+    seen, read = [], Inputs.read
+    monkeypatch.setattr(Inputs, "read", lambda inputs: seen.append(read(inputs)) or seen[0])
+    Check(data=solved.config.data, surroundings=True, output=tmp_path / "check.jpg").main()
     assert "Registered: 6 of 7 photos" in capsys.readouterr().out
     assert all(np.array_equal(a.pose, b.pose) for a, b in zip(seen[0].train, solved.scene.capture.train, strict=True))
 
 
 def test_poses_travel_with_the_run_and_are_never_found_again(solved, tmp_path, monkeypatch):
-    monkeypatch.setattr("adele_ns.sources.sfm.solve_poses", None)
+    monkeypatch.setattr("adele_ns.sources.inputs.solve_poses", None)
     config = deepcopy(solved.config)
     config.data = shutil.copytree(config.data, tmp_path / "moved")
     (config.data / "transforms.json").write_text("made since")
     (tmp_path / "continued").mkdir()
     for _ in range(2):
-        config.keep_poses_in(tmp_path / "continued", "cpu")
+        config.bind_to_run(tmp_path / "continued", True, torch.device("cpu"))
         assert torch.equal(config.setup().scene.train.cameras.eyes, solved.scene.train.cameras.eyes)
     (config.data / "transforms.json").unlink()
-    config.solved_poses.unlink()
-    config.keep_poses_in(tmp_path / "continued", "cpu")
+    (tmp_path / "continued/poses.json").unlink()
+    config.bind_to_run(tmp_path / "continued", True, torch.device("cpu"))
     with pytest.raises(AdeleError, match=r"poses\.json is missing"):
         config.setup()
 
 
 def test_too_few_registered_photos_stop_with_advice(tmp_path):
     WORLD.save(tmp_path / "photos", lambda index: Image.new("RGB", (64, 48)))
-    with pytest.raises(AdeleError, match=r"only 0 of 6 photos.*overlaps"):
+    with pytest.raises(AdeleError, match=r"only 0 of 6 photos.*Take sharp"):
         manager_for(tmp_path / "photos", tmp_path / "run")
     assert not list((tmp_path / "run").iterdir())
 
 
-def test_features_come_from_within_the_masks_unless_that_fails(tmp_path, capsys):
+def test_a_subject_without_features_is_posed_by_its_surroundings(tmp_path, capsys):
     mask = Image.new("L", WORLD.size)
     mask.paste(255, (150, 110, 160, 120))
     WORLD.save(tmp_path / "photos", names=WORLD.names[:3])
     WORLD.save(tmp_path / "photos/masks", lambda index: mask)
-    manager_for(tmp_path / "photos", tmp_path / "run")
-    assert "Within the masks only 0 photos" in (log := capsys.readouterr().out) and "Registered: 3 of 3" in log
+    manager_for(tmp_path / "photos", tmp_path / "run", masks="silhouette")
+    assert "Registered: 3 of 3" in capsys.readouterr().out
 
 
-def test_many_photos_are_paired_with_those_that_share_features(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pycolmap", object())
-    likely_pairs = runpy.run_path(colmap.__file__.replace("colmap.py", "colmap_worker.py"))["likely_pairs"]
-    random = np.random.default_rng(0)
-    features, places = random.integers(256, size=(8000, 128), dtype=np.uint8), random.permutation(80)
-    pairs = likely_pairs([np.roll(features, -100 * place, 0)[:300] for place in places])
-    assert len(pairs) < 800
-    assert sum(abs(places[a] - places[b]) in (1, 79) for a, b in pairs) == 80
+def test_a_turntable_is_posed_by_its_subject_although_it_is_turned_over(shapes, tmp_path):
+    """The wall stands still. The plate's mat turns with the subject, but is the same in both rounds."""
+    camera, angles = shapes.cameras(5, size=280)[2:3], torch.arange(10) * 0.25
+    spins = [torch.from_numpy(Rotation.from_euler("z", float(angle)).as_matrix()).float() for angle in angles]
+    flip, ball = torch.from_numpy(Rotation.from_rotvec(camera.rotations[0, :, 2] * 3).as_matrix()).float(), 0.5
+    wall = np.kron(np.random.default_rng(0).integers(255, size=(70, 70)), np.ones((4, 4)))
+    (tmp_path / "photos/masks").mkdir(parents=True)
+    eyes = []
+    for index, (spin, over) in enumerate([(spin, over) for over in (torch.eye(3), flip) for spin in spins]):
+        eye, rays = camera.eyes[0] @ spin.T, normalize(camera.rays(), dim=-1) @ spin.T
+        inside = (rays @ eye) ** 2 - eye @ eye + ball**2
+        on_ball = (eye - rays * (rays @ eye + inside.clamp(min=0).sqrt())[..., None]) @ over.T
+        on_mat = eye + rays * ((-ball - eye[2]) / rays[..., 2])[..., None]
+        points = torch.where(inside[..., None] > 0, on_ball, on_mat).numpy()
+        grey = 255 * map_coordinates(NOISE, points.T * 22, order=1, mode="grid-wrap").T
+        picture = np.where((inside > 0) | (on_mat.norm(dim=-1) < 0.9), grey, wall)
+        Image.fromarray(picture.astype(np.uint8)).save(tmp_path / f"photos/{index:02}.png")
+        Image.fromarray((inside > 0).numpy()).save(tmp_path / f"photos/masks/{index:02}.png")
+        eyes.append(over @ eye)
+    found = manager_for(tmp_path / "photos", tmp_path / "run", masks="silhouette").scene.train.cameras.eyes
+    assert len(found) == 20 and procrustes(torch.stack(eyes), found)[2] < 1e-3
+
+
+def test_poses_that_fold_a_chain_or_collapse_are_rejected(shapes):
+    def solution(cameras):
+        poses = torch.cat([cameras.rotations, cameras.eyes[..., None]], 2).double().numpy()
+        lens = Lens((64, 64), 64, 64, 32, 32)
+        shots = [Shot(Path(str(i)), pose, lens, None, False, 1, True) for i, pose in enumerate(poses)]
+        return Solution(shots, np.zeros((5, 3)))
+
+    cameras = shapes.cameras(16)
+    chain, folded = solution(cameras), solution(cameras[torch.arange(16) % 8])
+    assert registration._fault(chain, [chain]) is None and "fold" in registration._fault(folded, [chain])
+    assert "collapsed" in registration._fault(solution(cameras[torch.zeros(16, dtype=torch.long)]), [])
+
+
+def test_photos_that_share_features_look_alike():
+    random, graph = np.random.default_rng(0), ViewGraph.__new__(ViewGraph)
+    features, places = random.random((8000, 128), dtype=np.float32), random.permutation(80)
+    graph.features = [(Features(None, np.roll(features, -100 * place, 0)[:300]),) for place in places]
+    gaps = abs(places[np.argsort(-graph.likeness(), 1)[:, :5]] - places[:, None])
+    assert np.isin(gaps, (1, 79)).sum() == 160
+
+
+def test_poses_that_belong_to_other_photos_are_refused(tmp_path):
+    write_nerfstudio(tmp_path, World(size=(320, 240), intrinsics=(350.0, 350.0, 160.0, 120.0), stride=0.25))
+    views = manager_for(tmp_path).train_views()
+    require_fitting_poses(views, tmp_path)
+    with pytest.raises(AdeleError, match="do not fit the photos"):
+        require_fitting_poses(replace(views, cameras=views.cameras[torch.arange(12).roll(1)]), tmp_path)
+
+
+def test_a_video_is_posed_and_its_run_needs_it_no_more(tmp_path):
+    world = replace(WORLD, stride=0.07)
+    with av.open(tmp_path / "round.MP4", "w", format="mp4") as video:
+        stream = video.add_stream("libx264", 10, {"crf": "12"}, width=320, height=240)
+        for frame in [*(av.VideoFrame.from_image(world.photo(index)) for index in range(14)), None]:
+            video.mux(stream.encode(frame))
+    manager = manager_for(tmp_path / "round.MP4", tmp_path / "run")
+    views = manager.train_views()
+    assert len(views) >= 5 and views.cameras.rotations[0, :, 2] @ views.cameras.rotations[-1, :, 2] < 0.9
+    (tmp_path / "round.MP4").unlink()
+    (tmp_path / "continued").mkdir()
+    manager.config.bind_to_run(tmp_path / "continued", False, torch.device("cpu"))
+    assert torch.equal(manager.config.setup().train_views().rgba, views.rgba)
 
 
 def test_too_few_bare_photos(tmp_path):

@@ -39,7 +39,11 @@ def test_depth_maps_shape_a_scene_whose_photos_show_nothing(tmp_path, train, cap
             return super().photo(index).point(lambda value: 0)
 
     write_with_depth(tmp_path / "capture", world := Dark(), make=lambda index: 37 * world.depth(index))
-    mesh = trimesh.load(train(tmp_path / "capture") / "mesh.ply")
+    with pytest.raises(SystemExit, match=r"does not explain the photos: few of its patches.*files are kept"):
+        train(tmp_path / "capture")
+    (path,) = tmp_path.glob("outputs/*/*/*/mesh.ply")
+    assert not json.loads(path.with_name("verdict.json").read_text())["explains_photos"]
+    mesh = trimesh.load(path)
     assert "Starting depth: the capture's depth maps" in capsys.readouterr().out
     assert mesh.is_watertight
     points = world.local(mesh.vertices)

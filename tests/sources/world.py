@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
@@ -80,9 +81,9 @@ def write_with_depth(folder, world, suffix=".png", make=None, **extra):
     edit_json(folder / "transforms.json", add)
 
 
-def manager_for(folder, run=None, **options):
+def manager_for(folder, run=None, finds_subject=False, **options):
     config = AdeleDataManagerConfig(data=folder, **options)
     if run:
         run.mkdir()
-        config.keep_poses_in(run, "cpu")
+        config.bind_to_run(run, finds_subject, torch.device("cpu"))
     return config.setup()

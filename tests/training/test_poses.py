@@ -57,6 +57,18 @@ def test_training_corrects_shaken_poses_and_leaves_true_ones_alone(shapes, tiny,
     assert after <= before / 3
 
 
+@pytest.mark.usefixtures("hasty_start")
+def test_without_masks_the_mesh_outvotes_wrong_poses_which_are_never_served(shapes, tiny):
+    views, turns = shapes.views(shapes.cup, count=32, masks=False), torch.zeros(32, 6)
+    turns[[4, 20], 3:] = 0.07
+    views = replace(views, cameras=adjusted(views.cameras, turns))
+    optimisation = Optimisation(Reconstruction(tiny("adele")), views, 20, 0)
+    optimisation.start()
+    assert optimisation.model.flaws.nonzero()[:, 0].tolist() == [4, 20]
+    served = {view for step in range(40) for view in optimisation.sampler.batch(step).indices.tolist()}
+    assert served == set(range(32)) - {4, 20} and len(optimisation.model.sound_views(views)) == 30
+
+
 def test_refined_poses_do_not_fit_another_number_of_photos(shapes):
     poses = Poses()
     poses.pose_adjustment.data = torch.ones(5, 6)

@@ -59,10 +59,12 @@ pipeline: !!python/object:adele_ns.host.pipeline.AdelePipelineConfig
     data: *id001
     dataparser: !!python/object:adele_ns.data.dataparser.AdeleDataParserConfig
       _target: !!python/name:adele_ns.data.dataparser.AdeleDataParser ''
+      colmap_model: largest
       data: *id001
       downscale_factor: null
       eval_interval: null
       exif_rotation: auto
+      strays_set_the_frame: false
     depth: auto
     depth_run: null
     eval_image_indices: null
@@ -78,7 +80,10 @@ pipeline: !!python/object:adele_ns.host.pipeline.AdelePipelineConfig
     region: null
     run_dir: &id002 !!python/object/apply:pathlib.PosixPath
     - run
+    segmentation_model: facebook/sam2.1-hiera-tiny
     sized_for_gpu: false
+    subject_at: null
+    surroundings: false
     train_cameras_sampling_seed: 0
     train_cameras_sampling_strategy: random
     vggt_weights: null
@@ -119,6 +124,7 @@ pipeline: !!python/object:adele_ns.host.pipeline.AdelePipelineConfig
         carving: 0.2
         colour: 10.0
         eikonal: 0.05
+        estimated_masks: 0.2
         fairness: 0.0
         outline: 25.0
         patches: 3.0
