@@ -112,7 +112,7 @@ class LossSettings:
     """Absolute colour error on the mesh's outlines, which moves them."""
     silhouette: float = 10.0
     """Squared error of the silhouette, where there are masks."""
-    estimated_masks: float = 0.2
+    estimated_masks: float = 0.05
     """The share of that for masks that ADELE found itself: low, so that a clear edge in the photo overrules them."""
     patches: float = 3.0
     """Correlation of patches between views."""

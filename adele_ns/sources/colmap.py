@@ -26,8 +26,11 @@ def require_colmap() -> None:
         raise AdeleError("Finding poses needs pycolmap: pip install pycolmap")
 
 
-def map_photos(shots: list[Shot], graph: ViewGraph, matches: dict[Pair, np.ndarray]) -> list[Solution]:
-    """The groups of photos that the matches connect, each in a frame of its own. The largest comes first."""
+def map_photos(shots: list[Shot], graph: ViewGraph, matches: dict[Pair, np.ndarray], thorough: bool) -> list[Solution]:
+    """The groups of photos that the matches connect, each in a frame of its own. The largest comes first.
+
+    If `thorough`, photos that see too few known points are placed by their matches alone.
+    """
     if not (matches := {pair: found for pair, found in matches.items() if len(found)}):
         return []
     arrays = _lenses(shots, graph) | {"pairs": np.array(list(matches))}
@@ -35,7 +38,7 @@ def map_photos(shots: list[Shot], graph: ViewGraph, matches: dict[Pair, np.ndarr
     arrays |= {f"matches {first} {second}": found for (first, second), found in matches.items()}
     with tempfile.TemporaryDirectory(prefix="adele-") as folder:
         np.savez(Path(folder, "job.npz"), **arrays)
-        command = [sys.executable, str(Path(__file__).with_name("colmap_worker.py")), folder]
+        command = [sys.executable, str(Path(__file__).with_name("colmap_worker.py")), folder, *["thorough"] * thorough]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace")
         if done.returncode:
             raise AdeleError(f"COLMAP stopped with status {done.returncode}. {done.stderr.strip()[-400:]}")

@@ -12,7 +12,7 @@ import numpy as np
 import pycolmap
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, thorough: bool) -> None:
     pycolmap.logging.logtostderr, pycolmap.logging.minloglevel = True, int(pycolmap.logging.ERROR)
     job, database = np.load(folder / "job.npz"), folder / "database.db"
     with pycolmap.Database.open(database) as opened, pycolmap.DatabaseTransaction(opened):
@@ -35,7 +35,7 @@ def main(folder: Path) -> None:
         max_num_models=6,
         init_num_trials=30,
         extract_colors=False,
-        structure_less_registration_fallback=False,  # slow to fail
+        structure_less_registration_fallback=thorough,  # which is slow to fail
         ba_local_max_num_iterations=10,
         ba_global_max_num_iterations=30,
         ba_global_frames_ratio=1.5,
@@ -60,4 +60,4 @@ def _result(model: pycolmap.Reconstruction) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), "thorough" in sys.argv[2:])

@@ -51,10 +51,10 @@ def _attempts(shots: list[Shot], graph: ViewGraph) -> Iterator[tuple[Solution, l
     # A textured subject says for itself how it moved. A plain one must be taken to move with its surroundings.
     textured = np.median([graph.matches[index, index + 1].on_subject for index in range(count - 1)]) >= _TEXTURED
 
-    def solve(by_subject: bool) -> list[Solution]:
+    def solve(by_subject: bool, thorough: bool = False) -> list[Solution]:
         say("  Placing the cameras")
         matches = {pair: each.subject if by_subject else each.anything for pair, each in graph.matches.items()}
-        return map_photos(shots, graph, matches)
+        return map_photos(shots, graph, matches, thorough)
 
     chains = solve(textured)
     cosines = np.full((count, count), np.nan)
@@ -73,8 +73,9 @@ def _attempts(shots: list[Shot], graph: ViewGraph) -> Iterator[tuple[Solution, l
         retried = np.where(~placed[:, None] & (placed | ~placed.any()), likeness, -np.inf)
         graph.match(_best_pairs(graph, retried, max(_PARTNERS, _RETRIED_PAIRS // (count - placed.sum()))))
         yield from ((solution, chains) for solution in solve(textured)[:1])
-    if graph.has_subject:
-        yield from ((solution, chains if textured else []) for solution in solve(not textured)[:1])
+    yield from ((solution, chains if textured else []) for solution in solve(False, thorough=True)[:1])
+    if graph.has_subject and not textured:
+        yield from ((solution, []) for solution in solve(True)[:1])
     yield from ((chain, []) for chain in chains[:1])
 
 
