@@ -47,7 +47,17 @@ def main(folder: Path, thorough: bool) -> None:
     )
     mapping.mapper.abs_pose_min_num_inliers, mapping.mapper.init_min_num_inliers = 15, 60
     models = pycolmap.incremental_mapping(database, folder, folder, mapping).values()
+    if largest := max(models, key=lambda model: model.num_reg_images(), default=None):
+        _adjust_robustly(largest)
     (folder / "result.json").write_text(json.dumps([_result(model) for model in models]))
+
+
+def _adjust_robustly(model: pycolmap.Reconstruction) -> None:
+    """Reflections slide over a glossy subject. By least squares, as in the mapper, they bend the lens to suit them."""
+    options = pycolmap.BundleAdjustmentOptions(print_summary=False)
+    options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, 0.5
+    options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.num_threads = 25, 1
+    pycolmap.bundle_adjustment(model, options)
 
 
 def _result(model: pycolmap.Reconstruction) -> dict[str, Any]:

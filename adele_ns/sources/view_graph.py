@@ -20,6 +20,7 @@ SIDE = 1600
 Pair = tuple[int, int]
 _DECODED_SIDE, _SUBJECT_SIDE, _WHOLE_SIDE = 3200, 800, 1000
 _FEATURES, _TOLERANCE = 2500, 2.5
+_ALIKE = 0.3  # of the subject's matches, which the surroundings' motion must explain. The rest may be reflections
 _WORDS = 64
 _AT_ONCE = 8
 
@@ -83,7 +84,7 @@ class ViewGraph:
         on, around = (part[moving(*ends(part), width)] for part in (on, around))
         subject, both = on[rigid(*ends(on), _TOLERANCE)], np.concatenate([on, around])
         inliers = rigid(*ends(both), _TOLERANCE)
-        alike = len(subject) > 0 and inliers[: len(on)].sum() >= 0.7 * len(subject)
+        alike = len(subject) > 0 and inliers[: len(on)].sum() >= _ALIKE * len(subject)
         return PairMatches(both[inliers] if alike else subject, both[inliers], len(subject))
 
     def likeness(self) -> np.ndarray:

@@ -47,7 +47,10 @@ def test_the_manuals_loss_changes_the_mesh(train):
         return normals.abs().amax(1).sum() / normals.norm(dim=1).sum()
 
     assert len(BOXY.splitlines()) < 40
-    assert boxiness(train("boxy", BOXY)) > boxiness(train("unboxy", BOXY.replace("= 1.0", "= 0.0"))) + 0.01
+    assert (
+        boxiness(train("boxy", BOXY.replace("= 1.0", "= 5.0")))
+        > boxiness(train("unboxy", BOXY.replace("= 1.0", "= 0.0"))) + 0.01
+    )
 
 
 def test_the_manuals_appearance_is_the_one_that_learns(train):

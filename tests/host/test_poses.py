@@ -28,6 +28,7 @@ def config(copy_run, capture, tmp_path):
     checkpoint = load_newest(run / "nerfstudio_models")[1]
     state, kept = checkpoint["reconstruction"], torch.arange(16) != SKIPPED
     state["poses.pose_adjustment"] = 0.03 * torch.randn(15, 6, generator=torch.Generator().manual_seed(0))
+    state["flaws"] = state["flaws"][kept]
     save_checkpoint({**checkpoint, "photos": kept.nonzero()[:, 0]}, run / "nerfstudio_models")
     return run / "config.yml"
 

@@ -104,12 +104,12 @@ def test_a_full_disk_keeps_the_last_checkpoint(step_at, copy_run, call):
 
 
 def test_a_non_finite_gradient_reaches_neither_checkpoint_nor_mesh(step_at, copy_run, call, monkeypatch):
-    step = Optimisation.begin_step
+    begin = Optimisation.begin_step
 
-    def poisoned(self, index):
-        if index == 299:
+    def poisoned(self, step):
+        if step == 299:
             self.model.field.shape.grid.table.register_hook(lambda gradient: gradient * torch.nan)
-        return step(self, index)
+        return begin(self, step)
 
     monkeypatch.setattr(Optimisation, "begin_step", poisoned)
     run = copy_run(9)

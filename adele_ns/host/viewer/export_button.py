@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Thread
 
 from nerfstudio.viewer.control_panel import ControlPanel
-from trimesh.transformations import euler_from_matrix
+from scipy.spatial.transform import Rotation
 from viser import Icon, ViserServer
 
 from adele_ns.errors import AdeleError
@@ -43,7 +43,8 @@ class ExportButton:
         if not self.panel.crop_viewport:
             return []
         box = self.panel.crop_obb
-        values = {"center": box.T.tolist(), "rotation": euler_from_matrix(box.R.numpy()), "scale": box.S.tolist()}
+        angles = Rotation.from_matrix(box.R.numpy()).as_euler("xyz")
+        values = {"center": box.T.tolist(), "rotation": angles, "scale": box.S.tolist()}
         # Without exponents: the parser would take -1e-05 for an option.
         return [word for name, xyz in values.items() for word in (f"--obb-{name}", *(f"{x:.9f}" for x in xyz))]
 
