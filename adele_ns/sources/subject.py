@@ -59,12 +59,9 @@ def _nearness(side: int) -> Tensor:
 def _objectness(proposals: Proposals) -> Tensor:
     """[N] high for a clear-cut thing that fills the middle. A table or a wall runs out of the picture."""
     masks = proposals.logits > 0
-    rim = (
-        torch.cat([masks[:, :_RIM], masks[:, -_RIM:], masks.mT[:, :_RIM], masks.mT[:, -_RIM:]], 2)
-        .any(1)
-        .float()
-        .mean(1)
-    )
+    strips = masks[:, :_RIM], masks[:, -_RIM:], masks.mT[:, :_RIM], masks.mT[:, -_RIM:]
+    touches = torch.stack([strip.any(1).float().mean(1) for strip in strips])
+    rim = (touches.sum(0) - 0.8 * touches.amax(0)) / 4  # a subject may well run out on one side
     filled = np.stack([ndimage.binary_fill_holes(mask) for mask in masks.numpy()]).sum((1, 2))
     solidity = masks.sum((1, 2)) / torch.from_numpy(filled).clamp(min=1)  # a plate has a hole where the subject is
     central = (masks * _nearness(masks.shape[1])).sum((1, 2))
