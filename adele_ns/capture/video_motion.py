@@ -38,7 +38,7 @@ class Odometer:
         self.degrees: list[float] = []
         """How far the view had travelled at each frame."""
         self.sharpness: list[float] = []
-        self._anchor = np.empty((0, 0), np.uint8)
+        self._anchor: np.ndarray = np.empty((0, 0), np.uint8)
         self._corners = self._tracks = np.empty((0, 2), np.float32)
         self._at_anchor = self._turn = self._speed = 0.0
 

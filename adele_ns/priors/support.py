@@ -71,6 +71,6 @@ def on_support(views: Views, region: Region) -> Region | None:
         return None
     across = normalize(torch.linalg.cross(up, region.axes[:, (up @ region.axes).abs().argmin()]), dim=0)
     axes = torch.stack([across, torch.linalg.cross(up, across), up], 1)
-    low, high = hull_bounds(views, region.centre, axes, height)
+    low, high = hull_bounds(views, region.centre, axes, float(height))
     low[2] = height
     return Region(axes @ (low + high) / 2, axes, (high - low) / 2)

@@ -90,10 +90,8 @@ def reconcile(capture: Capture, masker: Masker) -> bool:
     points = centres.flatten(1) + (low + high)[:, None] / 2
     kept, against, shares = visual_hull(views[~outvoted], points, slack(views))
     points = points[:, kept[(shares >= 0.2) & (against <= slack(views) * shares)]]
-    places, side = (
-        points_in_input(points.T, capture.model_to_input),
-        side * np.linalg.norm(capture.model_to_input[:3, 0]),
-    )
+    places = points_in_input(points.T, capture.model_to_input)
+    side *= float(np.linalg.norm(capture.model_to_input[:3, 0]))
     shots, doubted = capture.train + capture.held_out, voters[outvoted].tolist()
     for index in counted("Comparing the masks in 3D", len(shots)):
         shot, outline = shots[index], _outline(places, side, shots[index])

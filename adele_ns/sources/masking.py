@@ -47,7 +47,7 @@ class Masker:
         """The silhouette that is most like a guess, which is a grey picture of any size and not all black."""
         picture = picture or _picture(shot)
         guess = guess.resize(picture.size, Image.Resampling.BILINEAR)
-        low, high = np.reshape(guess.getbbox(), (2, 2))
+        low, high = np.array(guess.getbbox()).reshape(2, 2)
         margin = _MARGIN * (high - low)
         (left, top), (right, bottom) = np.clip([low - margin, high + margin], 0, picture.size).astype(int).tolist()
         box = left, top, right, bottom

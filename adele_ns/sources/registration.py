@@ -6,6 +6,7 @@ twice would otherwise fold the way round in two.
 
 from collections.abc import Iterator
 from itertools import combinations
+from statistics import median
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _attempts(shots: list[Shot], graph: ViewGraph) -> Iterator[tuple[Solution, l
     count, place = len(shots), {shot.photo: index for index, shot in enumerate(shots)}
     graph.match((first, second) for first, second in combinations(range(count), 2) if second - first <= _WINDOW)
     # A textured subject says for itself how it moved. A plain one must be taken to move with its surroundings.
-    textured = np.median([graph.matches[index, index + 1].on_subject for index in range(count - 1)]) >= _TEXTURED
+    textured = median(graph.matches[index, index + 1].on_subject for index in range(count - 1)) >= _TEXTURED
 
     def solve(by_subject: bool, thorough: bool = False) -> list[Solution]:
         say("  Placing the cameras")

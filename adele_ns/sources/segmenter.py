@@ -67,7 +67,7 @@ def _load(name: str, side: int) -> Any:
         config: Any = Sam2Config.from_pretrained(name, local_files_only=at_hand)
         config.prompt_encoder_config.image_size = side
         config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
-        options = {"local_files_only": at_hand, "use_safetensors": True, "use_kernels": False}
+        options: dict[str, Any] = {"local_files_only": at_hand, "use_safetensors": True, "use_kernels": False}
         return Sam2Model.from_pretrained(name, config=config, **options)
     except Exception as error:  # the hub, its HTTP client and safetensors each have errors of their own
         reason = str(error).strip().partition("\n")[0]

@@ -80,7 +80,7 @@ def test_the_hosts_rays_meet_the_images_that_come_with_them(tmp_path, rig):
     assert max(errors) < 0.1 / 130
 
     manager.train_pixel_sampler.num_rays_per_batch = 20000
-    rays, batch = manager.next_train(0)
+    rays, batch = manager.eval().next_train(0)
     bright = rays[batch["image"][:, 0] > 0.5]
     towards = torch.nn.functional.normalize(dot - bright.origins, dim=-1)
     assert len(rays) == 20000 and len(bright) > 10

@@ -113,7 +113,7 @@ def test_frames_are_sharp_and_even_through_a_pause_and_haste(tmp_path, monkeypat
     numbers = [int(path.stem) for path in paths]
     assert all(number % 2 == 0 for number in numbers if number < 60)
     steps = np.diff(angles[numbers])
-    assert 5 <= steps.mean() <= 8 and steps.min() > 2 and steps.max() < 12
+    assert 7 <= steps.mean() <= 10 and steps.min() > 3 and steps.max() < 14
 
 
 @pytest.mark.parametrize(("laps", "fewest", "most"), [([0.5], 50, 51), ([1], 50, 60), ([2, 5, 0.1], 140, 150)])

@@ -2,7 +2,6 @@ import io
 import json
 import struct
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -203,7 +202,7 @@ def test_a_run_on_another_device_gives_the_same_plain_mesh(tmp_path, shapes, rin
             return replace(holder, **{k: v.as_subclass(kind) for k, v in vars(holder).items() if torch.is_tensor(v)})
 
         run = shapes.StandIn(moved(ring), lambda points, kind=kind: shapes.pattern(points).as_subclass(kind))
-        run.region = SimpleNamespace(centre=torch.zeros(3).as_subclass(kind))
+        run.region, run.shown = moved(run.region), run.shown.as_subclass(kind)
         matrix = torch.tensor(model_to_input).as_subclass(kind)
         write_mesh(run, matrix, tmp_path / name, replace(moved(views), cameras=moved(views.cameras)))
     assert (tmp_path / "here.ply").read_bytes() == (tmp_path / "there.ply").read_bytes()
