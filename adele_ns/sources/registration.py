@@ -5,28 +5,27 @@ twice would otherwise fold the way round in two.
 """
 
 from collections.abc import Iterator
-from itertools import combinations
 from statistics import median
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from adele_ns.capture.frame import cameras_in_model, choose_model_frame
+from adele_ns.capture.frame import choose_model_frame
 from adele_ns.capture.layouts.bare import Solution
 from adele_ns.capture.masks import MaskMeanings
 from adele_ns.capture.shots import Shot
-from adele_ns.geometry.cameras import Pinholes
-from adele_ns.geometry.similarity import align
 from adele_ns.sources.colmap import map_photos, require_colmap
 from adele_ns.sources.mask_consensus import silhouettes_agree
 from adele_ns.sources.view_graph import Pair, ViewGraph
 from adele_ns.utils.console import say
 
-_WINDOW = 2  # following photos that each is matched with
+_LAGS = (1, 2, 4)  # to the following photos that each is matched with; near ones alone may give too little parallax
 _PAIRS, _PARTNERS = 250, 4  # distant pairs in all, and for each photo at least
 _RETRIED_PAIRS = 300
 _NEAR, _FAR = np.cos(np.radians([35, 75]))  # between two cameras' axes
 _TEXTURED = 40  # matches on the subject between typical neighbours
 _LONG_CHAIN = 8
+_JUMP, _SHORTEST = np.radians(60), 0.6  # of a way that is folded: a sudden turn, and its length as a share
 _LEAST_PARALLAX = 0.02
 
 
@@ -48,7 +47,7 @@ def colmap_poses(shots: list[Shot], meanings: MaskMeanings) -> Solution:
 def _attempts(shots: list[Shot], graph: ViewGraph) -> Iterator[tuple[Solution, list[Solution]]]:
     """Ever more desperate solutions, each with the chains that it must agree with."""
     count, place = len(shots), {shot.photo: index for index, shot in enumerate(shots)}
-    graph.match((first, second) for first, second in combinations(range(count), 2) if second - first <= _WINDOW)
+    graph.match((first, first + lag) for lag in _LAGS for first in range(count - lag))
     # A textured subject says for itself how it moved. A plain one must be taken to move with its surroundings.
     textured = median(graph.matches[index, index + 1].on_subject for index in range(count - 1)) >= _TEXTURED
 
@@ -90,8 +89,20 @@ def _best_pairs(graph: ViewGraph, scores: np.ndarray, partners: int) -> set[Pair
     return {(min(a, b), max(a, b)) for a, row in enumerate(best) for b in row if np.isfinite(scores[a, b])}
 
 
-def _cameras(shots: list[Shot]) -> Pinholes:
-    return cameras_in_model(shots, [shot.lens for shot in shots], np.eye(4))
+def _turns(shots: list[Shot], lag: int) -> np.ndarray:
+    """[N - lag] the radians between the cameras of photos that are so many apart."""
+    rotations = Rotation.from_matrix([shot.pose[:, :3] for shot in shots])
+    return (rotations[lag:] * rotations[:-lag].inv()).magnitude()
+
+
+def _folds(chained: list[Shot], posed: list[Shot]) -> bool:
+    """Whether the way jumps, or has shrunk. A chain drifts and may be too flat, so nothing finer can be asked.
+
+    A jump shows in three nested pairs of photos, and one stray photo in one of them.
+    """
+    excesses = [(_turns(posed, lag) - _turns(chained, lag))[(5 - lag) // 2 :][: len(posed) - 5] for lag in (1, 3, 5)]
+    shrunk = np.median(_turns(posed, 2)) < _SHORTEST * np.median(_turns(chained, 2))
+    return bool(shrunk or np.min(excesses, 0).max() > _JUMP)
 
 
 def _fault(solution: Solution, chains: list[Solution]) -> str | None:
@@ -100,10 +111,9 @@ def _fault(solution: Solution, chains: list[Solution]) -> str | None:
     if np.linalg.norm(eyes - eyes[0], axis=1).max() <= _LEAST_PARALLAX * distance:
         return "the cameras have collapsed into one place"
     for chain in chains:
-        if len(shared := [shot for shot in chain.shots if shot.photo in posed]) >= _LONG_CHAIN:
-            similarity = align(_cameras(shared), _cameras([posed[shot.photo] for shot in shared]), scale=1)
-            if similarity.inliers.float().mean() < 0.6:
-                return "they fold the order in which the photos were taken"
+        shared = [shot for shot in chain.shots if shot.photo in posed]
+        if len(shared) >= _LONG_CHAIN and _folds(shared, [posed[shot.photo] for shot in shared]):
+            return "they fold the order in which the photos were taken"
     return None
 
 

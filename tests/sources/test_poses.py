@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 from scipy.ndimage import map_coordinates
 from scipy.spatial import procrustes
 from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation
 from torch.nn.functional import normalize
 
 from adele_ns.capture.files import Finder
@@ -134,17 +135,19 @@ def test_a_turntable_is_posed_by_its_subject_although_it_is_turned_over(shapes, 
     assert len(found) == 20 and procrustes(torch.stack(eyes), found)[2] < 1e-3
 
 
-def test_poses_that_fold_a_chain_or_collapse_are_rejected(shapes):
-    def solution(cameras):
-        poses = torch.cat([cameras.rotations, cameras.eyes[..., None]], 2).double().numpy()
-        lens = Lens((64, 64), 64, 64, 32, 32)
+def test_poses_that_fold_a_chain_or_collapse_are_rejected_but_drift_and_strays_are_not():
+    def ring(degrees):
+        turns = Rotation.from_euler("y", np.reshape(degrees, (-1, 1)), degrees=True).as_matrix()
+        poses, lens = np.concatenate([turns, -turns[..., 2:]], 2), Lens((64, 64), 64, 64, 32, 32)
         shots = [Shot(Path(str(i)), pose, lens, None, False, 1, True) for i, pose in enumerate(poses)]
         return Solution(shots, np.zeros((5, 3)))
 
-    cameras = shapes.cameras(16)
-    chain, folded = solution(cameras), solution(cameras[torch.arange(16) % 8])
-    assert registration._fault(chain, [chain]) is None and "fold" in registration._fault(folded, [chain])
-    assert "collapsed" in registration._fault(solution(cameras[torch.zeros(16, dtype=torch.long)]), [])
+    true = np.arange(0, 540, 10.0)
+    for folded in true % 180, true / 3:
+        assert "fold" in registration._fault(ring(folded), [ring(true)])
+    for chain in true / 10, true * 1.2:
+        assert registration._fault(ring(true + 120 * (true == 200)), [ring(chain)]) is None
+    assert "collapsed" in registration._fault(ring(0 * true), [])
 
 
 def test_photos_that_share_features_look_alike():
