@@ -1,5 +1,7 @@
 """The model frame: centred on what the cameras look at, z up, with the cameras within [-1, 1]."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -14,6 +16,16 @@ Box = tuple[float, float, float, float, float, float]
 
 CLOCKWISE_TURNS = {3: 2, 6: 1, 8: 3}
 """The quarter turns that show a stored photo upright, by EXIF orientation."""
+
+
+@dataclass(frozen=True)
+class Bearings:
+    """What is known about the frame of a run's poses."""
+
+    poses_are_users: bool = True
+    """False if the run found them itself."""
+    mat_to_input: np.ndarray | None = None
+    """[4, 4] similarity from the frame of the printed mat, in metres with z up, if the photos show one."""
 
 
 def upward(rotations: np.ndarray) -> np.ndarray | None:

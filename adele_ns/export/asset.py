@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from adele_ns.capture.frame import Bearings
 from adele_ns.errors import AdeleError
 from adele_ns.export.clean import Finished, finished_mesh
 from adele_ns.export.formats import WRITERS, write_ply
@@ -21,6 +22,7 @@ from adele_ns.export.staging import staged
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.cpu.jit import array
+from adele_ns.utils.console import say
 from adele_ns.utils.progress import announce
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ def export_asset(
     options: ExportOptions,
     views: Views | None = None,
     held_out: Views | None = None,
+    bearings: Bearings | None = None,
 ) -> dict[str, Any]:
     """Write mesh.<format> for each format, preview.png and report.json into `output_dir`, and return the report.
 
@@ -61,6 +64,7 @@ def export_asset(
         model_to_input: [4, 4] similarity from the reconstruction's frame, whose z is up, to that of the user's poses.
         views: the training photos with their refined poses. Without them, colours come from the model alone.
         held_out: other photos, used only to score the result.
+        bearings: whose the poses are, and where the mat lies. By default they are the user's, and there is no mat.
 
     Raises:
         AdeleError: for options that cannot be met, a folder that cannot be written, or a file in the way that is not
@@ -68,7 +72,7 @@ def export_asset(
     """
     # These load Open3D, which would add seconds to every training run.
     from adele_ns.export.build import Builder
-    from adele_ns.export.frames import Z_UP_TO_Y_UP, output_matrix
+    from adele_ns.export.frames import Target
     from adele_ns.export.inspection import Inspector, measure
     from adele_ns.export.preview import write_preview
 
@@ -81,29 +85,31 @@ def export_asset(
 
     with staged(output_dir) as folder:
         announce("Extracting the mesh")
-        builder = Builder(reconstruction, finished_mesh(reconstruction).mesh, model_to_input, options, views)
-        matrix = output_matrix(options, model_to_input, builder.solid)
+        whole = finished_mesh(reconstruction).mesh
+        builder = Builder(reconstruction, whole, model_to_input, bearings or Bearings(), options, views)
+        placement = builder.placement
+        say(placement.summary())
+        targets = {name: placement.target(name) for name in options.formats}
+        if "ply" in targets and (output_dir / "config.yml").exists() and not placement.is_input:
+            say("The mesh.ply in a run's folder stays in the frame of the poses. Use another --output-dir to place it.")
+            targets["ply"] = Target(model_to_input, None, None)
+        matrix = placement.target("stl").matrix
         vertices = builder.solid.vertices.numpy() @ matrix[:3, :3].T + matrix[:3, 3]
         if "stl" in options.formats and not fits_single_precision(vertices):
             raise AdeleError("The mesh is too far from the origin for STL's 32-bit numbers. Use --frame upright.")
 
-        report: dict[str, Any] = {"frame": options.frame, "files": {}}
+        report: dict[str, Any] = {"frame": placement.frame, "files": {}}
         for textured in sorted({name in TEXTURED_FORMATS for name in options.formats}):
             budget = options.target_num_faces or (TEXTURED_FACES if textured else None)
             mesh, seen_share = builder.build(budget, textured)
             announce("Scoring and writing")
-            placement = Z_UP_TO_Y_UP @ matrix if textured and options.frame == "upright" else matrix
-            placed, inspector = mesh.placed(placement), Inspector(mesh)
-            facts = {
-                **measure(placed),
-                "seen_share": seen_share,
-                "psnr": inspector.psnr(views),
-                "held_out_psnr": inspector.psnr(held_out),
-                "input_to_file": (placement @ np.linalg.inv(model_to_input)).round(12).tolist(),
-            }
-            for name in options.formats:
+            inspector = Inspector(mesh)
+            looks = {"seen_share": seen_share, "psnr": inspector.psnr(views), "held_out_psnr": inspector.psnr(held_out)}
+            for name, target in targets.items():
                 if (name in TEXTURED_FORMATS) == textured:
-                    WRITERS[name](placed, folder / f"mesh.{name}")
+                    WRITERS[name](placed := mesh.placed(target.matrix, target.floor_axis), folder / f"mesh.{name}")
+                    input_to_file = (target.matrix @ np.linalg.inv(model_to_input)).round(12).tolist()
+                    facts = {**measure(placed), "unit": target.unit, **looks, "input_to_file": input_to_file}
                     report["files"][f"mesh.{name}"] = facts
         write_preview(inspector, views, folder / PREVIEW)
         return _write_report(report, folder, Folder(output_dir))

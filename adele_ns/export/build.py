@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from adele_ns.capture.frame import Bearings, decompose
 from adele_ns.errors import AdeleError
 from adele_ns.export.clean import largest_body, select_faces
 from adele_ns.export.detail import Detail
-from adele_ns.export.frames import cropped
+from adele_ns.export.frames import Placement
 from adele_ns.export.options import ExportOptions
 from adele_ns.export.paint import paint
 from adele_ns.export.painted import Painted
 from adele_ns.export.photos import Photos
 from adele_ns.export.simplify import simplify
+from adele_ns.export.stance import Evidence, Plane
 from adele_ns.export.textures import bake
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
@@ -26,6 +28,9 @@ from adele_ns.utils.progress import announce
 if TYPE_CHECKING:
     from adele_ns.training.reconstruction import Reconstruction
 
+SHOWING_PHOTOS = 3
+"""Fewer also graze the surface that their own silhouettes made up."""
+
 
 class Builder:
     """Holds what the plain and the textured mesh share. `whole` is the finished mesh."""
@@ -35,12 +40,13 @@ class Builder:
         reconstruction: Reconstruction,
         whole: Mesh,
         model_to_input: np.ndarray,
+        bearings: Bearings,
         options: ExportOptions,
         views: Views | None,
     ) -> None:
         self._reconstruction, self._whole, self._options, self._views = reconstruction, whole, options, views
-        solid = cropped(options, model_to_input, whole)
-        self.solid = largest_body(solid) if options.largest_body else solid
+        self.placement = Placement(options, model_to_input, bearings, self._evidence(model_to_input, bearings), whole)
+        self.solid = self.placement.solid
         """The closed mesh, in full detail, that every file derives from."""
 
     def build(self, max_faces: int | None, textured: bool) -> tuple[Painted, float | None]:
@@ -64,6 +70,22 @@ class Builder:
         """What was cropped away still hid things from the cameras."""
         return None if self._views is None else Photos(self._views, self._whole, self._reconstruction.pixel_width)
 
+    def _evidence(self, model_to_input: np.ndarray, bearings: Bearings) -> Evidence:
+        model, mat, support = self._reconstruction, None, None
+        if bearings.mat_to_input is not None:
+            _, axes, origin = decompose(np.linalg.solve(model_to_input, bearings.mat_to_input))
+            mat = Plane(axes[:, 2], axes[:, 2] @ origin)
+        if model.has_support:
+            centre, axes, half_sides = (array(part.cpu(), float) for part in vars(model.region).values())
+            support = Plane(axes[:, 2], axes[:, 2] @ centre - half_sides[2])
+        eyes = None if self._views is None else self._views.cameras.eyes.numpy()
+        return Evidence(model.pixel_width, bool(model.has_masks), self._shown, eyes, mat, support)
+
+    def _shown(self, mesh: Mesh) -> np.ndarray:
+        if self._photos is None:
+            return np.ones(len(mesh.vertices), bool)
+        return self._photos.count(array(mesh.vertices), unit(array(mesh.vertex_normals()))) >= SHOWING_PHOTOS
+
     def _simplified(self, max_faces: int) -> Mesh:
         announce("Simplifying")
         mesh = simplify(self.solid, max_faces)
@@ -72,7 +94,7 @@ class Builder:
                 f"Keeping this mesh's bodies and holes takes {len(mesh.faces)} triangles. "
                 "Raise --target-num-faces, or try --largest-body."
             )
-        return mesh
+        return self.placement.refitted(mesh)
 
     def _seen(self, mesh: Mesh, photos: Photos) -> tuple[Mesh, float]:
         """Apply the filter by views; also returns the share of the remaining area that any photo sees."""

@@ -25,6 +25,7 @@ def measure(mesh: Painted) -> dict[str, Any]:
     return {
         **{name: facts[name] for name in ("triangles", "watertight", "bodies")},
         "genus": facts["bodies"] - facts["euler"] // 2 if facts["watertight"] else None,
+        "size": solid.extents.tolist(),
         "area": float(solid.area),
         "volume": float(solid.volume) if facts["watertight"] else None,
     }

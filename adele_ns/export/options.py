@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from adele_ns.errors import AdeleError
+from adele_ns.export.lengths import Length, parse_length
 
 Format = Literal["ply", "glb", "obj", "stl"]
-Frame = Literal["input", "upright", "model"]
+Frame = Literal["standing", "input", "upright", "model"]
 
 TEXTURED_FORMATS = ("glb", "obj")
 TEXTURED_FACES = 50_000
@@ -15,7 +16,7 @@ TEXTURED_FACES = 50_000
 
 @dataclass
 class ExportOptions:
-    """Coordinates are those of the mesh.ply that the same frame gives with no other option."""
+    """Coordinates are those of the mesh.ply that the same --frame, or none, gives with no other option."""
 
     formats: tuple[Format, ...] = ("ply", "glb")
     """Files to write: ply has vertex colours, glb and obj have a colour texture and a normal map, stl is bare."""
@@ -23,8 +24,11 @@ class ExportOptions:
     """The most triangles in any file. Without it, ply and stl keep the full mesh and glb and obj get 50,000."""
     texture_size: int = 2048
     """The side of both textures in pixels, from 64 to 8192."""
-    frame: Frame = "input"
-    """input: the frame and units of your poses. upright: the same units, upright and centred. model: nerfstudio's."""
+    frame: Frame | None = None
+    """standing: on its base, at the origin. input: the frame of your poses. upright: by the cameras, and centred.
+    model: nerfstudio's. The default is input if you gave poses, and no length with a unit or mat; else standing."""
+    height: str | None = None
+    """The real height, such as 168mm, in mm, cm, m or in. STL is then in millimetres, and the others in metres."""
     crop: tuple[float, float, float, float, float, float] | None = None
     """Keep what lies in this box and close the cut: the least x, y and z, then the greatest."""
     obb_center: tuple[float, float, float] | None = None
@@ -37,16 +41,24 @@ class ExportOptions:
     """Keep only the triangles that this many training photos see. This opens the mesh."""
     largest_body: bool = False
     """Keep only the largest connected piece."""
-    known_length: float | None = None
-    """Scale the mesh so that the longest side of its tightest box, after cropping, has this length."""
+    known_length: float | str | None = None
+    """The longest side of the tightest box, after cropping: with a unit as for --height, or in the files' units."""
     known_between: tuple[float, float, float, float, float, float] | None = None
     """Two points, x y z x y z, whose distance is the known length instead."""
+
+    def length(self) -> Length | None:
+        """The height or the known length."""
+        if self.height is not None:
+            return parse_length(self.height, "--height", needs_unit=True)
+        if self.known_length is not None:
+            return parse_length(self.known_length, "--known-length", needs_unit=False)
+        return None
 
     def check(self) -> None:
         """Raise AdeleError for values that no mesh could satisfy."""
         if not self.formats or not set(self.formats) <= set(get_args(Format)):
             raise AdeleError(f"--formats needs one or more of {', '.join(get_args(Format))}.")
-        if self.frame not in get_args(Frame):
+        if self.frame not in (None, *get_args(Frame)):
             raise AdeleError(f"--frame must be one of {', '.join(get_args(Frame))}.")
         if self.target_num_faces is not None and self.target_num_faces < 4:
             raise AdeleError("--target-num-faces must be at least 4.")
@@ -62,8 +74,11 @@ class ExportOptions:
                 raise AdeleError("The oriented crop box needs finite numbers, and sides (--obb-scale) above zero.")
         if self.min_views < 0:
             raise AdeleError("--min-views cannot be negative.")
-        if self.known_length is not None and not 0 < self.known_length < math.inf:
-            raise AdeleError("--known-length must be a positive number.")
+        if self.height is not None and self.known_length is not None:
+            raise AdeleError("--height and --known-length both set the size. Give one of them.")
+        if self.height is not None and self.frame in ("input", "model"):
+            raise AdeleError(f"--height needs --frame standing or upright. With {self.frame}, use --known-length.")
+        self.length()
         if self.known_between is not None:
             if self.known_length is None:
                 raise AdeleError("--known-between needs --known-length.")

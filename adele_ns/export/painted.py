@@ -34,13 +34,16 @@ class Painted:
     def of(mesh: Mesh, looks: np.ndarray | Textures) -> Painted:
         return Painted(array(mesh.vertices, float), mesh.faces.numpy(), unit(array(mesh.vertex_normals())), looks)
 
-    def placed(self, matrix: np.ndarray) -> Painted:
-        """Moved by a similarity [4, 4], with no two vertices that a reader would merge."""
+    def placed(self, matrix: np.ndarray, floor_axis: int | None = None) -> Painted:
+        """Moved by a similarity [4, 4], with no two vertices that a reader would merge.
+
+        What then lies on the floor, where the given coordinate is zero, lies on it exactly.
+        """
         linear, looks = matrix[:3, :3], self.looks
         if not isinstance(looks, np.ndarray):
             tangents = np.hstack([unit(looks.tangents[:, :3] @ linear.T), looks.tangents[:, 3:]])
             looks = replace(looks, tangents=tangents)
-        vertices = _separated(self.vertices @ linear.T + matrix[:3, 3])
+        vertices = _separated(self.vertices @ linear.T + matrix[:3, 3], floor_axis)
         return Painted(vertices, self.faces, unit(self.normals @ linear.T), looks)
 
 
@@ -53,13 +56,15 @@ def _rounding_gap(vertices: np.ndarray) -> float:
     return 2 * float(np.spacing(np.abs(vertices).max().astype(np.float32)))
 
 
-def _separated(vertices: np.ndarray) -> np.ndarray:
+def _separated(vertices: np.ndarray, floor_axis: int | None) -> np.ndarray:
     """Nudge coincident vertices apart, in place. Readers that merge by position would pinch the mesh there."""
     gap = GAPS[0] * np.ptp(vertices, axis=0).max()
     if fits_single_precision(vertices):
         gap = max(gap, _rounding_gap(vertices))
     random = np.random.default_rng(0)
+    on_floor = (np.arange(3) == floor_axis) & (vertices < 10 * gap)
+    vertices[on_floor] = 0
     while len(pairs := KDTree(vertices, balanced_tree=False).query_pairs(gap, output_type="ndarray")):
         crowded = np.unique(pairs[:, 1])
-        vertices[crowded] += random.normal(0, gap, (len(crowded), 3))
+        vertices[crowded] += random.normal(0, gap, (len(crowded), 3)) * ~on_floor[crowded]
     return vertices

@@ -39,4 +39,6 @@ class ExportAdeleMesh:
                 held_out = run.eval_views() if run.datamanager.has_held_out_views else None
             else:
                 say(f"The photos are not at {run.config.data}, so colours come from the model. --data names them.")
-            export_asset(run.reconstruction, run.model_to_input, self.output_dir, self.options, views, held_out)
+            export_asset(
+                run.reconstruction, run.model_to_input, self.output_dir, self.options, views, held_out, run.bearings
+            )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from adele_ns.capture.frame import Bearings
 from adele_ns.data.datamanager import AdeleDataManager
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
@@ -30,6 +31,10 @@ class Run:
     @property
     def has_photos(self) -> bool:
         return self.config.pipeline.datamanager.inputs.photos.exists()
+
+    @property
+    def bearings(self) -> Bearings:
+        return self.config.pipeline.datamanager.inputs.bearings
 
     @cached_property
     def datamanager(self) -> AdeleDataManager:

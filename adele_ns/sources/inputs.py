@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from adele_ns.capture.files import Finder, folded
+from adele_ns.capture.frame import Bearings
 from adele_ns.capture.layouts import find_poses
 from adele_ns.capture.layouts.bare import bare_photos
 from adele_ns.capture.masks import understand_masks
@@ -48,6 +49,10 @@ class Inputs:
     @property
     def photos(self) -> Path:
         return self._kept(FRAMES) or self.data
+
+    @property
+    def bearings(self) -> Bearings:
+        return Bearings(not self._kept(POSES))
 
     def read(self) -> Capture:
         """The capture, with whatever was derived for it."""

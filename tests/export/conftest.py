@@ -34,6 +34,8 @@ class StandIn:
     pixel_width: float = DISTANCE / FOCAL
     settings: object = field(default_factory=lambda: SimpleNamespace(max_faces=250_000))
     shown: torch.Tensor = field(default_factory=lambda: torch.zeros(1, 1, 1, dtype=torch.bool))
+    has_masks: bool = True
+    has_support: bool = False
     region = Region(torch.zeros(3), torch.eye(3), torch.ones(3))
 
     def mesh(self):
