@@ -11,6 +11,7 @@ from adele_ns.utils.console import reported_failures
 COMMANDS = {
     "demo": ("adele_ns.demo.command", "Demo", "generate a small scene, reconstruct it and measure the error"),
     "check": ("adele_ns.diagnostics.check", "Check", "inspect a capture before training on it"),
+    "mat": ("adele_ns.capture.mat_sheet", "Mat", "write a sheet of markers that gives photos their real size"),
     "doctor": ("adele_ns.diagnostics.doctor", "Doctor", "show the device and the back ends, and check them"),
     "evaluate": ("adele_ns.evaluation.command", "Evaluate", "score a mesh or a run"),
     "benchmark": ("adele_ns.diagnostics.benchmark", "Benchmark", "train and score several scenes"),

@@ -1,5 +1,6 @@
-"""What a run derives from the user's files, and keeps in its own folder: a video's frames, poses and masks."""
+"""What a run derives from the user's files and keeps in its folder: frames, poses, masks and the mat's place."""
 
+import json
 import os
 import shutil
 import zlib
@@ -7,14 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from adele_ns.capture.files import Finder, folded
+from adele_ns.capture.files import Finder, folded, read_json, reading
 from adele_ns.capture.frame import Bearings
 from adele_ns.capture.layouts import find_poses
 from adele_ns.capture.layouts.bare import bare_photos
 from adele_ns.capture.masks import understand_masks
+from adele_ns.capture.mat import find_markers
 from adele_ns.capture.options import CaptureOptions, ParsingOptions
 from adele_ns.capture.photos import as_posed
 from adele_ns.capture.reading import FEWEST_PHOTOS, read_capture
@@ -24,13 +27,17 @@ from adele_ns.capture.video import VIDEO_SUFFIXES, extract_frames
 from adele_ns.errors import AdeleError
 from adele_ns.sources.mask_consensus import reconcile
 from adele_ns.sources.masking import Masker
+from adele_ns.sources.mat import locate_mat
 from adele_ns.sources.segmenter import ModelUnavailableError
 from adele_ns.sources.sfm import solve_poses, unposed_capture
 from adele_ns.utils.console import say
+from adele_ns.utils.files import write_whole
 
-FRAMES, POSES, MASKS = "video_frames", "poses.json", "subject_masks"
+DERIVED = FRAMES, POSES, MASKS, MAT = "video_frames", "poses.json", "subject_masks", "mat.json"
 MOST_SEGMENTED = 100
 """Of photos that have poses. The hull of their masks outlines the rest."""
+MOST_SEARCHED = 60
+"""Of those, for the mat."""
 _WITHOUT = "Going on without masks, so the mesh will include the surroundings."
 
 
@@ -52,7 +59,13 @@ class Inputs:
 
     @property
     def bearings(self) -> Bearings:
-        return Bearings(not self._kept(POSES))
+        mat = None
+        if path := self._kept(MAT):
+            with reading(path):
+                mat = np.array(read_json(path)["mat_to_input"], float).reshape(4, 4)
+                if not 0 < np.linalg.det(mat) < np.inf:
+                    raise ValueError("its matrix is no similarity.")
+        return Bearings(not self._kept(POSES), mat)
 
     def read(self) -> Capture:
         """The capture, with whatever was derived for it."""
@@ -65,7 +78,7 @@ class Inputs:
     def inherit(self, earlier: Path) -> None:
         """Copy what another run derived."""
         folder = self._cleared()
-        for path in filter(Path.exists, (earlier / name for name in (FRAMES, POSES, MASKS))):
+        for path in filter(Path.exists, (earlier / name for name in DERIVED)):
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)
 
     def derive(self, options: CaptureOptions, finds_subject: bool, device: torch.device) -> None:
@@ -82,7 +95,12 @@ class Inputs:
         elif options.subject_at:
             raise AdeleError("subject-at is for adele and adele-fast, without silhouettes, a region or surroundings.")
         if bare:
-            solve_poses(self._with_masks(capture), folder / POSES, options, device)
+            mat = np.eye(4) if solve_poses(self._with_masks(capture), folder / POSES, options, device) else None
+        else:
+            shots = [capture.train[index] for index in evenly_spaced(len(capture.train), MOST_SEARCHED)]
+            mat = locate_mat(shots, find_markers(shots))
+        if mat is not None:
+            write_whole(folder / MAT, json.dumps({"mat_to_input": mat.tolist()}).encode())
         if masker and not reconcile(self.read(), masker):
             say(f"The photos show no one subject that can be outlined in all of them. {_WITHOUT}")
             shutil.rmtree(folder / MASKS)
@@ -90,7 +108,7 @@ class Inputs:
     def _cleared(self) -> Path:
         """The run's folder, without what an attempt that saved no checkpoint left there."""
         assert self.folder
-        for path in filter(None, map(self._kept, (FRAMES, POSES, MASKS))):
+        for path in filter(None, map(self._kept, DERIVED)):
             (shutil.rmtree if path.is_dir() else os.unlink)(path)
         return self.folder
 

@@ -12,6 +12,7 @@ import numpy as np
 from adele_ns.capture.frame import cameras_in_model, choose_model_frame
 from adele_ns.capture.layouts.bare import Solution
 from adele_ns.capture.masks import MaskMeanings
+from adele_ns.capture.mat import Sightings
 from adele_ns.capture.shots import Shot
 from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.similarity import align
@@ -29,11 +30,11 @@ _LONG_CHAIN = 8
 _LEAST_PARALLAX = 0.02
 
 
-def colmap_poses(shots: list[Shot], meanings: MaskMeanings) -> Solution:
+def colmap_poses(shots: list[Shot], meanings: MaskMeanings, sightings: Sightings) -> Solution:
     """Of the sound solutions, one under which the silhouettes show one thing, and then the one with the most photos."""
     require_colmap()
     best, merit = Solution([], np.empty((0, 3))), (False, 0)
-    for solution, chains in _attempts(shots, ViewGraph(shots, meanings)):
+    for solution, chains in _attempts(shots, ViewGraph(shots, meanings, sightings)):
         count = len(solution.shots)
         if fault := _fault(solution, chains):
             say(f"  Rejected poses for {count} photos: {fault}.")

@@ -11,11 +11,13 @@ from adele_ns.capture.layouts import EXPECTED
 from adele_ns.capture.layouts.bare import bare_photos, solved_file
 from adele_ns.capture.lens import Lens
 from adele_ns.capture.masks import understand_masks
+from adele_ns.capture.mat import find_markers
 from adele_ns.capture.options import CaptureOptions
 from adele_ns.capture.photos import read_header, turned
 from adele_ns.capture.reading import FEWEST_PHOTOS, MOST_PHOTOS
 from adele_ns.capture.shots import Capture, Listing, Shot
 from adele_ns.errors import AdeleError
+from adele_ns.sources.mat import locate_mat
 from adele_ns.sources.registration import colmap_poses
 from adele_ns.sources.vggt.registration import vggt_poses
 from adele_ns.utils.console import say
@@ -27,21 +29,23 @@ ADVICE = (
 )
 
 
-def solve_poses(capture: Capture, destination: Path, options: CaptureOptions, device: torch.device) -> None:
-    """Writes what `read_solved` reads, for a capture from `unposed_capture`."""
+def solve_poses(capture: Capture, destination: Path, options: CaptureOptions, device: torch.device) -> bool:
+    """Writes what `read_solved` reads, for a capture from `unposed_capture`. True if that is in the mat's frame."""
     shots, data = capture.train, capture.listing.source
     solver = {"colmap": "COLMAP", "vggt": "VGGT"}[options.poses]
     say(f"{data} has no camera poses. Finding them for its {len(shots)} photos with {solver}.")
-    needed = max(FEWEST_PHOTOS, math.ceil(len(shots) / 2))
+    needed, sightings = max(FEWEST_PHOTOS, math.ceil(len(shots) / 2)), find_markers(shots)
     if options.poses == "vggt":
         solution = vggt_poses(shots, options.vggt_weights, device)
     else:
-        solution = colmap_poses(shots, understand_masks(capture, options.masks))
+        solution = colmap_poses(shots, understand_masks(capture, options.masks), sightings)
     registered = f"{len(solution.shots)} of {len(shots)} photos"
     if len(solution.shots) < needed:
         raise AdeleError(f"{solver} registered only {registered} in {data}, and {needed} are needed. {ADVICE}")
     say(f"Registered: {registered}")
-    write_whole(destination, solved_file(solution, data, solver))
+    mat = locate_mat(solution.shots, sightings)
+    write_whole(destination, solved_file(solution, data, solver, mat))
+    return mat is not None
 
 
 def unposed_capture(data: Path, masks: str) -> Capture:

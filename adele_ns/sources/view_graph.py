@@ -10,6 +10,7 @@ from scipy.cluster.vq import vq
 from adele_ns.capture.image_cache import ImageCache
 from adele_ns.capture.lens import Size, fitted
 from adele_ns.capture.masks import MaskMeanings
+from adele_ns.capture.mat import Markers, Sightings
 from adele_ns.capture.photos import in_threads
 from adele_ns.capture.shots import Shot
 from adele_ns.sources.features import Features, detect, match, moving, rigid
@@ -23,10 +24,11 @@ _FEATURES, _TOLERANCE = 2500, 2.5
 _ALIKE = 0.3  # of the subject's matches, which the surroundings' motion must explain. The rest may be reflections
 _WORDS = 64
 _AT_ONCE = 8
+_NO_MARKERS = Markers(np.empty(0, int), np.empty((0, 4, 2)))
 
 
 class PairMatches(NamedTuple):
-    """Indices [M, 2] into two photos' features, of which the subject's come first."""
+    """Indices [M, 2] into two photos' features, of which the subject's come first and the mat's corners last."""
 
     subject: np.ndarray
     """Those that the subject's motion explains: on it, and around it if that moved alike. Empty if that is unknown."""
@@ -58,14 +60,19 @@ def _describe(images: ImageCache, index: int, size: Size, has_subject: bool) -> 
 class ViewGraph:
     """Matches each pair when it is first asked for."""
 
-    def __init__(self, shots: list[Shot], meanings: MaskMeanings) -> None:
+    def __init__(self, shots: list[Shot], meanings: MaskMeanings, sightings: Sightings) -> None:
         self.sizes = [fitted(shot.lens.size, SIDE) for shot in shots]
         decoded = [fitted(shot.lens.size, _DECODED_SIDE) for shot in shots]
         images, self.has_subject = ImageCache(shots, decoded, np.eye(4), lambda: meanings), meanings.has_silhouettes
         self.features: list[tuple[Features, Features]] = _with_progress(
             "Detecting features", lambda i: _describe(images, i, self.sizes[i], self.has_subject), range(len(shots))
         )
-        self.pixels = [np.concatenate([part.pixels for part in both]) for both in self.features]
+        markers = [sightings.get(shot.photo, _NO_MARKERS) for shot in shots]
+        self._corners = [(4 * each.numbers[:, None] + np.arange(4)).ravel() for each in markers]
+        self.pixels = [
+            np.concatenate([on.pixels, around.pixels, each.corners.reshape(-1, 2) * size], dtype=np.float32)
+            for (on, around), each, size in zip(self.features, markers, self.sizes, strict=True)
+        ]
         self.matches: dict[Pair, PairMatches] = {}
 
     def match(self, pairs: Iterable[Pair]) -> None:
@@ -79,7 +86,9 @@ class ViewGraph:
             return self.pixels[first][matches[:, 0]], self.pixels[second][matches[:, 1]]
 
         on, around = map(match, self.features[first], self.features[second])
-        around = around + [len(self.features[photo][0].pixels) for photo in pair]
+        corners = np.argwhere(self._corners[first][:, None] == self._corners[second])
+        corners += [len(self.pixels[photo]) - len(self._corners[photo]) for photo in pair]
+        around = np.concatenate([around + [len(self.features[photo][0].pixels) for photo in pair], corners])
         # Behind a turntable the background stands still, and so do highlights.
         on, around = (part[moving(*ends(part), width)] for part in (on, around))
         subject, both = on[rigid(*ends(on), _TOLERANCE)], np.concatenate([on, around])

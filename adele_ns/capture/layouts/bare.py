@@ -62,10 +62,13 @@ def _with_masks(photos: list[Path], finder: Finder) -> dict[Path, Path | None]:
     return {photo: mask_of(photo) for photo in photos}
 
 
-def solved_file(solution: Solution, root: Path, solver: str) -> bytes:
-    """A transforms.json that also holds the points. Its frame is upright, and centred on what the cameras look at."""
+def solved_file(solution: Solution, root: Path, solver: str, mat: np.ndarray | None) -> bytes:
+    """A transforms.json that also holds the points.
+
+    Its frame is the mat's, which `mat` [4, 4] takes to the solution's, or else upright about what the cameras look at.
+    """
     poses = np.stack([shot.pose for shot in solution.shots])
-    to_upright = np.linalg.inv(choose_model_frame(poses[~stray_cameras(poses[..., 3])]))
+    to_upright = np.linalg.inv(choose_model_frame(poses[~stray_cameras(poses[..., 3])]) if mat is None else mat)
     frames = []
     for shot in solution.shots:
         lens, pose = shot.lens, to_upright @ square(shot.pose) * FLIP_YZ
