@@ -16,7 +16,7 @@ from adele_ns.export.clean import largest_body
 from adele_ns.export.lengths import METRES
 from adele_ns.export.options import TEXTURED_FORMATS, ExportOptions, Format, Frame
 from adele_ns.export.solids import from_solid, to_solid
-from adele_ns.export.stance import Evidence, Stance, levelling, refitted, stand
+from adele_ns.export.stance import Evidence, Stance, heading, levelling, refitted, stand
 from adele_ns.geometry.mesh import Mesh
 
 Z_UP_TO_Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -89,8 +89,8 @@ class Placement:
         if frame in ("input", "model"):
             return self._model_to_input if frame == "input" else np.eye(4)
         vertices, level = stance.mesh.vertices.numpy(), levelling(stance.up)
-        _, (width, depth), degrees = cv2.minAreaRect((vertices @ level[:2].T).astype(np.float32))
-        matrix = compose_matrix(angles=[0, 0, -math.radians(degrees + 90 * (width < depth))])
+        angle = heading(stance.mesh, level) if frame == "standing" else _rectangle(vertices)
+        matrix = compose_matrix(angles=[0, 0, -angle])
         matrix[:3, :3] = matrix[:3, :3] @ level * self._scale(frame)
         turned = vertices @ matrix[:3, :3].T
         heights = turned[:, 2]
@@ -125,6 +125,12 @@ class Placement:
             box = tuple(sign * side / 2 for sign in (-1, 1) for side in options.obb_scale)
             mesh = _crop(mesh, box, model_to_box, "the oriented crop box. From its centre, along its axes,")
         return mesh
+
+
+def _rectangle(vertices: np.ndarray) -> float:
+    """The angle of the long side of the least rectangle around the footprint."""
+    _, (width, depth), degrees = cv2.minAreaRect(vertices[:, :2].astype(np.float32))
+    return math.radians(degrees + 90 * (width < depth))
 
 
 def _crop(mesh: Mesh, box: tuple[float, ...], model_to_box: np.ndarray, where: str) -> Mesh:

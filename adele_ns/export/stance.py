@@ -18,10 +18,15 @@ TOUCHING = 3.0
 """Pixels. A mesh that comes this near to its support rests on it."""
 SKIM = 1.0
 """Pixels. Marching tetrahedra round a base's rim and leave it uneven by less than this."""
-MOST_TILT = math.radians(30)
+MOST_TILT, MOST_SCENE_TILT = math.radians(45), math.radians(15)
 """Between a face to stand on and the cameras' up."""
+LEAST_TILT = math.radians(2)
+"""The cameras' up counts as this far off, so that a real face beside it wins."""
 TILT_COST = 0.25
 """Of two faces, one that is a degree further from the cameras' up must take this many degrees more to tip over."""
+SQUARE_WALLS = 0.3
+"""The share of a mesh's walls that must be at right angles to each other for them to set its axes."""
+_MOST_FACES = 50  # the largest; on a ball, every face is stable
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -85,6 +90,22 @@ def levelling(up: np.ndarray) -> np.ndarray:
     return Rotation.align_vectors([_UP], [up])[0].as_matrix()
 
 
+def heading(mesh: Mesh, level: np.ndarray) -> float:
+    """The angle of a mesh's long side about z, once levelled: along its walls if they are square, else its spread."""
+    normals, places = (
+        part.double().numpy() @ level[:2].T @ [1, 1j]
+        for part in (mesh.area_normals(), mesh.vertices[mesh.faces].mean(1))
+    )
+    areas = mesh.area_normals().norm(dim=1).numpy()
+    spread = np.average((places - np.average(places, weights=areas)) ** 2, weights=areas)
+    walls = np.average(np.exp(4j * np.angle(normals)), weights=np.abs(normals))
+    if abs(walls) < SQUARE_WALLS:
+        return float(np.angle(spread)) / 2
+    angle = float(np.angle(walls)) / 4
+    along = places * np.exp(-1j * angle)
+    return angle + math.pi / 2 * bool(np.ptp(along.real) < np.ptp(along.imag))
+
+
 def _flattened(mesh: Mesh, plane: Plane, cut: float) -> Mesh:
     """Cut at a height above the plane, with the cut lowered onto it so that the mesh keeps its height."""
     mesh = from_solid(to_solid(mesh).trim_by_plane(tuple(plane.up), plane.level + cut))
@@ -109,18 +130,18 @@ def _resting_plane(mesh: Mesh, evidence: Evidence) -> Plane:
     # A body rests on those faces of its hull that have its centre of mass above them.
     ups, corners = -hull.equations[:, :3], points[hull.simplices] - centre
     turns = np.einsum("fkc,fc->fk", np.cross(corners, np.roll(corners, 1, 1)), ups)
-    stable = ((turns >= 0).all(1) | (turns <= 0).all(1)) & (ups[:, 2] > math.cos(MOST_TILT))
+    tilts, most = np.arccos(ups[:, 2].clip(-1, 1)), MOST_TILT if evidence.is_subject else MOST_SCENE_TILT
+    stable = np.flatnonzero(((turns >= 0).all(1) | (turns <= 0).all(1)) & (tilts < most))
+    stable = stable[np.argsort(-np.abs(turns[stable].sum(1)))[:_MOST_FACES]]
     outline = points[hull.vertices] - centre
-
-    def merit(up: np.ndarray) -> float:
-        return _tipping_angle(outline @ levelling(up).T, evidence.pixel_width) - TILT_COST * math.acos(min(up[2], 1))
-
-    best = max([_UP, *ups[stable]], key=merit)
+    ups, tilts = np.vstack([_UP, ups[stable]]), np.append(LEAST_TILT, tilts[stable])
+    tipping = np.array([_tipping_angle(outline @ levelling(up).T, evidence.pixel_width) for up in ups])
+    best = ups[np.argmax(tipping - TILT_COST * tilts)]
     return Plane(best, float((points @ best).min()))
 
 
 def _tipping_angle(points: np.ndarray, tolerance: float) -> float:
-    """How far a body [N, 3] with its centre of mass at the origin can tilt on the points that are about its lowest."""
+    """How far a body [N, 3] whose centre of mass is the origin can tilt on its lowest points; negative if it falls."""
     floor = points[:, 2].min()
     contact = cv2.convexHull((points[points[:, 2] <= floor + tolerance, :2] / tolerance).astype(np.float32))
-    return math.atan2(max(cv2.pointPolygonTest(contact, (0, 0), True), 0) * tolerance, abs(floor))
+    return math.atan2(cv2.pointPolygonTest(contact, (0, 0), True) * tolerance, abs(floor))
