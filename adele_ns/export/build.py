@@ -82,8 +82,7 @@ class Builder:
         return Evidence(model.pixel_width, bool(model.has_masks), self._shown, eyes, mat, support)
 
     def _shown(self, mesh: Mesh) -> np.ndarray:
-        if self._photos is None:
-            return np.ones(len(mesh.vertices), bool)
+        assert self._photos
         return self._photos.count(array(mesh.vertices), unit(array(mesh.vertex_normals()))) >= SHOWING_PHOTOS
 
     def _simplified(self, max_faces: int) -> Mesh:

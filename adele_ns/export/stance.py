@@ -24,9 +24,13 @@ LEAST_TILT = math.radians(2)
 """The cameras' up counts as this far off, so that a real face beside it wins."""
 TILT_COST = 0.25
 """Of two faces, one that is a degree further from the cameras' up must take this many degrees more to tip over."""
+BARELY_SHOWN, WELL_SHOWN = 0.1, 0.3
+"""Cosines between a normal and a camera. The keel is grazed by the cameras whose silhouettes made it, so only what
+is well shown says which way is up; but the floor lies below all that is shown."""
 SQUARE_WALLS = 0.3
 """The share of a mesh's walls that must be at right angles to each other for them to set its axes."""
 _MOST_FACES = 50  # the largest; on a ball, every face is stable
+_MOST_EYES = 200
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -45,7 +49,7 @@ class Evidence:
     is_subject: bool
     """False if the mesh includes the surroundings, which have no base."""
     shown: Callable[[Mesh], np.ndarray]
-    """[N] which vertices the photos show; all, if the photos are gone."""
+    """[N] which vertices the photos show, if they are there."""
     eyes: np.ndarray | None
     """[V, 3] of the photos, if they are there."""
     mat: Plane | None
@@ -119,11 +123,11 @@ def _raised(mesh: Mesh, up: np.ndarray, distances: np.ndarray) -> Mesh:
 
 def _resting_plane(mesh: Mesh, evidence: Evidence) -> Plane:
     """Under the most stable face of what the photos show: silhouettes leave a keel under a base that none shows."""
-    everything = mesh.vertices.double().numpy()
+    everything, facing = mesh.vertices.double().numpy(), _facing(mesh, evidence)
     try:
-        hull = ConvexHull(points := everything[evidence.shown(mesh)])
+        hull = ConvexHull(points := everything[facing > WELL_SHOWN])
     except (QhullError, ValueError):  # they show nothing, or one plane
-        hull = ConvexHull(points := everything, qhull_options="QJ")
+        hull, facing = ConvexHull(points := everything, qhull_options="QJ"), np.ones(len(everything))
     cones = everything[mesh.faces.numpy()] - everything.mean(0)
     centre = everything.mean(0) + np.average(cones.sum(1) / 4, 0, np.linalg.det(cones))
 
@@ -137,7 +141,17 @@ def _resting_plane(mesh: Mesh, evidence: Evidence) -> Plane:
     ups, tilts = np.vstack([_UP, ups[stable]]), np.append(LEAST_TILT, tilts[stable])
     tipping = np.array([_tipping_angle(outline @ levelling(up).T, evidence.pixel_width) for up in ups])
     best = ups[np.argmax(tipping - TILT_COST * tilts)]
-    return Plane(best, float((points @ best).min()))
+    return Plane(best, float((everything[facing > BARELY_SHOWN] @ best).min()))
+
+
+def _facing(mesh: Mesh, evidence: Evidence) -> np.ndarray:
+    """[N] for each vertex that the photos show, the cosine of the angle to the camera that it faces best; else 0."""
+    if evidence.eyes is None:
+        return np.ones(len(mesh.vertices))
+    normals, best = mesh.vertex_normals(), torch.zeros(len(mesh.vertices))
+    for eye in torch.from_numpy(evidence.eyes[:: 1 + len(evidence.eyes) // _MOST_EYES]):
+        best = best.maximum(torch.cosine_similarity(eye - mesh.vertices, normals))
+    return best.numpy() * evidence.shown(mesh)
 
 
 def _tipping_angle(points: np.ndarray, tolerance: float) -> float:
