@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from adele_ns.capture.frame import choose_model_frame
 from adele_ns.capture.layouts.bare import Solution
 from adele_ns.capture.masks import MaskMeanings
+from adele_ns.capture.mat import Sightings
 from adele_ns.capture.shots import Shot
 from adele_ns.sources.colmap import map_photos, require_colmap
 from adele_ns.sources.mask_consensus import silhouettes_agree
@@ -29,11 +30,11 @@ _JUMP, _SHORTEST = np.radians(60), 0.6  # of a way that is folded: a sudden turn
 _LEAST_PARALLAX = 0.02
 
 
-def colmap_poses(shots: list[Shot], meanings: MaskMeanings) -> Solution:
+def colmap_poses(shots: list[Shot], meanings: MaskMeanings, sightings: Sightings) -> Solution:
     """Of the sound solutions, one under which the silhouettes show one thing, and then the one with the most photos."""
     require_colmap()
     best, merit = Solution([], np.empty((0, 3))), (False, 0)
-    for solution, chains in _attempts(shots, ViewGraph(shots, meanings)):
+    for solution, chains in _attempts(shots, ViewGraph(shots, meanings, sightings)):
         count = len(solution.shots)
         if fault := _fault(solution, chains):
             say(f"  Rejected poses for {count} photos: {fault}.")
