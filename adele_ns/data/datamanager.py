@@ -26,7 +26,7 @@ from adele_ns.data.stock import read_with_stock_parser
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.views import ViewBatch, Views
-from adele_ns.sources.inputs import Inputs
+from adele_ns.sources.inputs import Inputs, Watcher
 from adele_ns.training.view_sampler import ViewSampler
 
 
@@ -62,11 +62,13 @@ class AdeleDataManagerConfig(CaptureOptions, FullImageDatamanagerConfig):
             return Inputs(data, self.run_dir, parser)
         return Inputs(data, self.run_dir, partial(read_with_stock_parser, replace(parser, data=data)))
 
-    def bind_to_run(self, run_dir: Path, finds_subject: bool, device: torch.device) -> None:
+    def bind_to_run(
+        self, run_dir: Path, finds_subject: bool, device: torch.device, watcher: Watcher | None = None
+    ) -> None:
         """Derive frames, poses and masks into a new run's folder, unless an earlier run hands its own on."""
         earlier, self.run_dir = self.run_dir, run_dir
         if earlier is None:
-            self.inputs.derive(self, finds_subject, device)
+            self.inputs.derive(self, finds_subject, device, watcher)
         elif earlier != run_dir:
             self.inputs.inherit(earlier)
 

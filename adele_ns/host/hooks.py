@@ -16,7 +16,7 @@ import tyro
 from adele_ns.host.config_file import is_adele_config
 from adele_ns.host.options import TrainerOptions
 from adele_ns.host.plan import config_to_continue
-from adele_ns.host.viewer.export_button import EXPORT
+from adele_ns.host.viewer.export_tab import EXPORT
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures
 
 TRAIN = "nerfstudio.scripts.train"

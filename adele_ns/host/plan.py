@@ -15,6 +15,7 @@ from adele_ns.errors import AdeleError
 from adele_ns.host.checkpoints import Checkpoint, checkpoint_path, list_checkpoints, load_checkpoint, load_newest
 from adele_ns.host.config_file import read_config
 from adele_ns.host.options import TrainerOptions
+from adele_ns.host.viewer.page import served
 from adele_ns.settings import PRESETS
 from adele_ns.sizing import fitted
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, was_typed
@@ -43,7 +44,9 @@ def save_plan(config: TrainerOptions) -> None:
         folder = config.run_dir = config.run_dir or _new_folder(config)
         folder.mkdir(parents=True, exist_ok=True)
         device = choose_device(config.machine.device_type)
-        config.pipeline.datamanager.bind_to_run(folder, PRESETS[config.preset].finds_subject, device)
+    with served(config) as page, reported_failures(MEMORY_ADVICE):
+        watcher = page.photos.show_capture if page else None
+        config.pipeline.datamanager.bind_to_run(folder, PRESETS[config.preset].finds_subject, device, watcher)
         write_whole(folder / "config.yml", yaml.dump(config).encode())
 
 

@@ -36,7 +36,11 @@ class StockCommand:
                 self.command.main()
 
     def _use_our_viewer(self) -> None:
-        vars(self.script)["ViewerState"] = AdeleViewer
+        def start(config: TrainerOptions, pipeline: AdelePipeline, step: int) -> None:
+            AdeleViewer(config, pipeline).show_saved_run(step + 1)
+
+        if self.command.vis == "viewer":
+            vars(self.script)["_start_viewer"] = start
         if not was_typed("--viewer.websocket-host"):
             self.command.viewer.websocket_host = LOOPBACK
 

@@ -21,6 +21,8 @@ from adele_ns.host.plan import starting_checkpoint
 from adele_ns.host.progress import Progress
 from adele_ns.host.ranks.group import machine_group
 from adele_ns.host.ranks.job import Job, agreed_move, shared
+from adele_ns.host.viewer.notice import run_notice
+from adele_ns.host.viewer.page import served
 from adele_ns.host.viewer.viewer import AdeleViewer
 from adele_ns.kernels import backends
 from adele_ns.settings import PRESETS
@@ -29,6 +31,7 @@ from adele_ns.utils import distributed
 from adele_ns.utils.console import MEMORY_ADVICE, reported_failures, say
 from adele_ns.utils.devices import choose_device
 from adele_ns.utils.files import write_whole
+from adele_ns.utils.progress import Stage
 from adele_ns.utils.signals import deferred_signals, stopped_status
 from adele_ns.utils.stopwatch import Stopwatch
 
@@ -53,42 +56,52 @@ class AdeleTrainer(Trainer):
         self.stop_training = False
 
     def setup(self, test_mode: Any = "val") -> None:
-        with reported_failures(MEMORY_ADVICE), ExitStack() as stack:
+        with served(self.config) as page, reported_failures(MEMORY_ADVICE), ExitStack() as stack:
             config, device = self.config, choose_device(self.config.machine.device_type)
             self.device = str(device)
             backends.select(config.backends, device)  # fails before the photos are read
-            with self.seconds("loading"):
+            with self.seconds("loading"), Stage("Reading the photos"):
                 self.pipeline = config.pipeline.setup(device=self.device, test_mode=test_mode)
                 job = self._load_job()
-            stack.enter_context(machine_group(config.machine))
-            self._begin(shared(job))
+            if page:
+                page.photos.show_cameras(job.views.cameras, job.views)
+                page.photos.show_subject(job.views)
+            with Stage("Restoring the run" if job.checkpoint else "Finding the region and the starting shape"):
+                stack.enter_context(machine_group(config.machine))
+                self._begin(shared(job))
             manager = self.pipeline.datamanager
             manager.train_dataparser_outputs.save_dataparser_transform(self.base_dir / "dataparser_transforms.json")
             self.event_logger = EventLogger(config, self.pipeline)
-            if config.is_viewer_enabled():
-                log = self.base_dir / config.viewer.relative_log_filename
-                self.viewer_state = AdeleViewer(config.viewer, log, manager.get_datapath(), self.pipeline, trainer=self)
+            if page:
+                self.viewer_state = AdeleViewer(config, self.pipeline, trainer=self)
             self._group = stack.pop_all()
 
     def train(self) -> None:
         gc.freeze()  # spares the collector the millions of objects that imports made
-        with reported_failures(MEMORY_ADVICE):
+        with served(self.config) as page, reported_failures(MEMORY_ADVICE):
             try:
                 with deferred_signals() as signals:
-                    with self._group:
-                        self._take_steps(signals)
-                    cause = self._save_results()
+                    stage = Stage("Training", self.config.max_num_iterations, self.step + 1, "Step")
+                    with self._group, stage:
+                        self._take_steps(stage, signals)
+                    with Stage("Writing the mesh"):
+                        cause = self._save_results()
+                fault = cause and f"The mesh does not explain the photos: {cause} The files are kept."
+                if page:
+                    page.outcome = run_notice(self.config, self.step + 1, fault)
                 if self.training_state != "completed" and not self.stop_training:
                     raise SystemExit(stopped_status(signals))
                 if self.viewer_state and not (
                     self.config.viewer.quit_on_train_completion or self.stop_training or signals
                 ):
                     self.viewer_state.serve_until_interrupted(self.step + 1)
-                if cause:
-                    raise AdeleError(f"The mesh does not explain the photos: {cause} The files are kept.")
+                if fault:
+                    raise AdeleError(fault)
             finally:
                 gc.unfreeze()  # or extension modules report leaks at exit
                 self.shutdown()
+            if page:
+                page.close()
 
     def train_iteration(self, step: int) -> dict[str, Tensor]:  # type: ignore[override]
         """One whole step; returns its losses."""
@@ -150,25 +163,28 @@ class AdeleTrainer(Trainer):
             source = self.last_saved or self.pipeline.datamanager.scene.capture.listing.source
             raise AdeleError(f"{source}: {error}") from error
 
-    def _take_steps(self, signals: list[int]) -> None:
+    def _take_steps(self, stage: Stage, signals: list[int]) -> None:
         config, viewer = self.config, self.viewer_state
-        progress = Progress(config.max_num_iterations, self.step + 1)
+        progress = Progress(stage)
         while self.step + 1 < config.max_num_iterations:
             if viewer:
                 with self.seconds("viewer"):
                     viewer.take_turn(self.step + 1)
             move = agreed_move(self.stop_training or bool(signals), self.training_state == "paused")
+            stage.paused = move == "wait"
             if move == "stop":
                 return
             if move == "step":
                 losses = self.train_iteration(self.step + 1)
-                progress.update(self.step, losses)
+                progress.advance(losses)
                 with self.seconds("logging"):
                     self.event_logger.record(self.step, losses, self.loop.metrics)
                 is_last = self.step + 1 == config.max_num_iterations  # which is saved with the results
                 if config.is_due(self.step, config.steps_per_save, SAVES_PER_RUN) and not is_last:
                     self.save_checkpoint(self.step)
         self.training_state = "completed"
+        if viewer:
+            viewer.show_training_controls()
 
     def _save_results(self) -> str | None:
         from adele_ns.host.results import write_results

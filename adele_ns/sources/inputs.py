@@ -27,11 +27,14 @@ from adele_ns.sources.masking import Masker
 from adele_ns.sources.segmenter import ModelUnavailableError
 from adele_ns.sources.sfm import solve_poses, unposed_capture
 from adele_ns.utils.console import say
+from adele_ns.utils.progress import Stage
 
 FRAMES, POSES, MASKS = "video_frames", "poses.json", "subject_masks"
 MOST_SEGMENTED = 100
 """Of photos that have poses. The hull of their masks outlines the rest."""
 _WITHOUT = "Going on without masks, so the mesh will include the surroundings."
+Watcher = Callable[[Capture, bool], None]
+"""Is shown the capture before each slow stage, and told whether it has its poses yet."""
 
 
 @dataclass(frozen=True)
@@ -68,24 +71,35 @@ class Inputs:
         for path in filter(Path.exists, (earlier / name for name in (FRAMES, POSES, MASKS))):
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)
 
-    def derive(self, options: CaptureOptions, finds_subject: bool, device: torch.device) -> None:
+    def derive(
+        self, options: CaptureOptions, finds_subject: bool, device: torch.device, watcher: Watcher | None = None
+    ) -> None:
         """Supply what the user's files lack."""
         folder, ours = self._cleared(), isinstance(self.parser, ParsingOptions)
+        show = watcher or (lambda capture, posed: None)
         if ours and (videos := _videos(self.data)):
-            extract_frames(videos, folder / FRAMES)
+            with Stage("Choosing the video's frames"):
+                extract_frames(videos, folder / FRAMES)
         bare = ours and not find_poses(self.photos)
         capture = unposed_capture(self.photos, options.masks) if bare else self.read()
         wanted = finds_subject and not (options.surroundings or options.region or options.masks == "none")
         masker = None
         if wanted and not understand_masks(capture, options.masks).has_silhouettes:
-            masker = self._find_masks(capture, options, device, bare)
+            show(capture, not bare)
+            with Stage("Finding the subject"):
+                masker = self._find_masks(capture, options, device, bare)
         elif options.subject_at:
             raise AdeleError("subject-at is for adele and adele-fast, without silhouettes, a region or surroundings.")
         if bare:
-            solve_poses(self._with_masks(capture), folder / POSES, options, device)
-        if masker and not reconcile(self.read(), masker):
-            say(f"The photos show no one subject that can be outlined in all of them. {_WITHOUT}")
-            shutil.rmtree(folder / MASKS)
+            show(capture := self._with_masks(capture), False)
+            with Stage("Finding the camera poses"):
+                solve_poses(capture, folder / POSES, options, device)
+        if masker:
+            show(capture := self.read(), True)
+            with Stage("Comparing the masks in 3D"):
+                if not reconcile(capture, masker):
+                    say(f"The photos show no one subject that can be outlined in all of them. {_WITHOUT}")
+                    shutil.rmtree(folder / MASKS)
 
     def _cleared(self) -> Path:
         """The run's folder, without what an attempt that saved no checkpoint left there."""

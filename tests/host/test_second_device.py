@@ -3,7 +3,6 @@
 import json
 import runpy
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -193,14 +192,13 @@ def browse(viewer):
     assert len(pictures) == 2 * len(OUTPUTS) and all(picture.std() > 0 for picture in pictures)
     for box in viewer.overlays.boxes.values():
         box.value = True
-    viewer._redraw_overlays()
+    viewer.tasks.call(lambda: viewer.overlays.update(STEPS))
 
 
 def test_the_viewer_draws_every_output_and_overlay(run, call, device, monkeypatch):
     viewers = []
-    monkeypatch.setattr(AdeleViewer, "update_scene", lambda viewer, step: viewers.append(viewer) or sys.exit())
-    with pytest.raises(SystemExit):
-        call("ns-viewer", "--load-config", run / "config.yml")
+    monkeypatch.setattr(AdeleViewer, "show_saved_run", lambda viewer, steps: viewers.append(viewer))
+    call("ns-viewer", "--load-config", run / "config.yml")
     (viewer,) = viewers
     try:
         browsing = ThreadPoolExecutor(1).submit(browse, viewer)
@@ -209,9 +207,9 @@ def test_the_viewer_draws_every_output_and_overlay(run, call, device, monkeypatc
         browsing.result()
     finally:
         viewer.close()
-        viewer.viser_server.stop()
+        viewer.page.close()
     assert viewer.pipeline.device == device and len(viewer.camera_handles) == VIEWS - 1
-    assert viewer.overlays.nodes.keys() == viewer.overlays.boxes.keys()
+    assert viewer.overlays.nodes.keys() == {"crop", *viewer.overlays.boxes}
 
 
 def test_ns_eval(run, call, tmp_path):

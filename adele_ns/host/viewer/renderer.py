@@ -21,12 +21,14 @@ VOLUMETRIC_SHRINKAGE = {"low_move": 8, "low_static": 4, "high": 1}
 VOLUMETRIC_RAYS = 8192
 """In one task, so that training goes on during a slow frame."""
 FAR = 1e3
+DEPTH_MARGIN = 0.03
+"""In half sides of the region. The picture hides only what lies this far behind it, or the mesh would flicker."""
 
 
 class Renderer(RenderStateMachine):
     """Computes only the outputs on show, by tasks, and is never interrupted in the middle of one.
 
-    TaskQueue return pictures on the CPU, so that this thread stays off the GPU.
+    Tasks return pictures on the CPU, so that this thread stays off the GPU.
     """
 
     viewer: Any
@@ -66,8 +68,9 @@ class Renderer(RenderStateMachine):
         snapshot = viewer.snapshot()
         frame = Frame(viewer.reconstruction, snapshot, snapshot.look(camera, crop), backdrop)
         outputs = {name: getattr(frame, name)() for name in names}
-        if panel.layer_depth and not viewer.overlays.shows_mesh:  # the same surface twice would flicker
+        if panel.layer_depth:
             depth = frame.hits.distances * (frame.hits.directions @ -camera.camera_to_worlds[0, :, 2])
+            depth += DEPTH_MARGIN * viewer.reconstruction.region.scale
             outputs["gl_z_buf_depth"] = torch.where(frame.hit, depth, FAR)[..., None]
         return frame, {name: image.cpu() for name, image in outputs.items()}
 
