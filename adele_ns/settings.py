@@ -76,6 +76,8 @@ class MeshSettings:
     """Pixels shaded in a step; None takes the views whole."""
     max_offsets: int = 3
     """Most colour samples along a pixel's ray; 1 turns depth-offset sampling off."""
+    coarse_patches: tuple[float, float] = (0.25, 0.5)
+    """Until when patches are four times as wide, and until when twice."""
     normal_gradient: float = 0.5
     """The share of their gradient that the triangles' normals pass on to the shape."""
 
@@ -120,6 +122,8 @@ class LossSettings:
     """Keeps the field a distance."""
     smoothness: float = 0.2
     """Change of the normal across the surface, sparing edges."""
+    bending: float = 1.0
+    """Change of the curvature, where patches do not match: on plain and glossy parts."""
     carving: float = 0.2
     """Keeps empty the space that the stereo start saw through."""
     thickness: float = 3.0
@@ -209,7 +213,7 @@ _PAPER = Settings(
         rate=1e-4,
     ),
     losses=LossSettings(
-        outline=10.0, silhouette=1.0, eikonal=0.1, patches=0.0, smoothness=0.0, carving=0.0, thickness=0.0
+        outline=10.0, silhouette=1.0, eikonal=0.1, patches=0.0, smoothness=0.0, bending=0.0, carving=0.0, thickness=0.0
     ),
     shape_rate=0.01,
     shape_network_rate=0.01,

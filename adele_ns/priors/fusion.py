@@ -13,6 +13,7 @@ from adele_ns.errors import AdeleError
 from adele_ns.geometry.views import Views
 from adele_ns.priors.bodies import shown_bodies
 from adele_ns.priors.hull import dissent, needed_by_silhouettes, slack, visual_hull
+from adele_ns.priors.least_surface import emptiness
 from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
@@ -28,6 +29,7 @@ ENCLOSED = 0.65
 """Guessed solid that is more exposed than this is only the shadow of a surface that was seen from one side."""
 MATTE = 0.9
 """Where stereo matches this share of the textured pixels, what it cannot match is a hollow and no highlight."""
+_GUESS = 1.2  # the vote of the least surface: it outweighs one view
 _PLAIN_VIEWS = 4  # that must show something plain at a voxel for silhouettes to decide it all the same
 _WALK_STEPS = 60
 _CHUNK = 2**17
@@ -102,7 +104,7 @@ def _skin(solid: Tensor) -> Tensor:
 
 
 def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float, blur: int) -> tuple[Tensor, ...]:
-    """What the silhouettes leave is solid until more than one view sees through it.
+    """What the silhouettes leave is solid, but for the hollows that views see into.
 
     Stereo sees straight through thin, dark parts, and a few masks may lack them. Those that others need are put back.
     Estimated masks close gaps and hollows that few views look into, so on a matte subject stereo overrules them.
@@ -112,8 +114,9 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
     possible, hull = rejection < 1, rejection <= slack(views)
     tally = _tally(maps, centres, side, possible)
-    votes, matched = _blurred((tally[0] - 0.9) * hull), tally[0] < -1
-    solid, seen_through = hull & (votes < 0), (votes > 1) | ~hull
+    likely, matched = _GUESS * (2 * emptiness(tally[0].clamp(-CAP, CAP), hull) - 1), tally[0] < -1
+    solid = hull & (_blurred((tally[0] + likely) * hull) < 0)
+    seen_through = (_blurred((tally[0] - 0.9) * hull) > 1) | ~hull
     if views.masks_are_estimated and (maps.maps[maps.textured] > 0).float().mean() > MATTE:
         enclosed, seen_through = _fuse_by_stereo(maps, centres, tally, possible)
         solid = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))

@@ -1,7 +1,7 @@
 """Coarse depth maps by PatchMatch: planes are guessed, scored by patch correlation, and passed to neighbours."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
@@ -11,8 +11,10 @@ from adele_ns.geometry.cameras import Pinholes
 from adele_ns.geometry.depths import Depths
 from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
 from adele_ns.geometry.region import box_span
+from adele_ns.geometry.texture import texture
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
+from adele_ns.priors.confirmation import trusted
 
 MAX_VIEWS = 64
 SOURCES = 8
@@ -21,7 +23,9 @@ SIDE = 6
 STRIDE = 2
 """Shrunk pixels between depth samples."""
 ROUNDS = 6
-LEAST_SCORE = 0.5
+LEAST_SCORE = 0.4
+_BEST_SOURCES = 3
+_TEXTURE = 1.5  # shrunk pixels: what is coarser is shading
 _LIKENESS = 30.0  # grey levels from a patch's middle at which a sample's weight falls to 1 / e
 _LEAST_GRAIN = 1.5  # median second difference, in grey levels, of a patch that counts as textured
 _VIEWS_AT_ONCE = 8
@@ -50,11 +54,12 @@ def farthest_views(cameras: Pinholes, count: int) -> Tensor:
 
 
 def _score(patches: Patches, planes: Tensor) -> Tensor:
-    """[N] the mean of the two best correlations: the other sources may not see the point."""
-    best = second = planes.new_full((len(planes),), -1.0)
+    """[N] the mean of the few best correlations: the other sources may not see the point."""
+    best = [planes.new_full((len(planes),), -1.0)] * min(_BEST_SOURCES, patches.sources.shape[1])
     for scores in correlate(patches, planes).T.contiguous():
-        best, second = best.maximum(scores), second.maximum(best.minimum(scores))
-    return (best + second) / 2
+        for rank, held in enumerate(best):
+            best[rank], scores = held.maximum(scores), held.minimum(scores)
+    return torch.stack(best).mean(0)
 
 
 def _search(
@@ -117,22 +122,6 @@ def _hints(points: Tensor | None, cameras: Pinholes, nodes: Tensor) -> Tensor:
     return max_pool2d(hints, 3, 1, 1)[nodes]
 
 
-def _confirmed(maps: DepthMaps, others: Tensor) -> DepthMaps:
-    """Only the depths that two of the other views [V, S] agree with."""
-    views, points = maps.points()
-    agreed = []
-    for view, own in enumerate(points.split(torch.bincount(views, minlength=len(others)).tolist())):
-        cameras = maps.cameras[others[view]]
-        pixels, depths = cameras.project(own)
-        inside = cameras.contain(pixels, depths)
-        x, y = (pixels * inside[..., None]).long().unbind(-1)
-        theirs = maps.maps[others[view, :, None], y, x]
-        agreed.append(
-            (inside & ((theirs - depths).abs() * cameras.intrinsics[:, :1] < depths)).sum(0) >= min(2, len(cameras) - 1)
-        )
-    return replace(maps, maps=maps.maps * (maps.maps > 0).masked_scatter(maps.maps > 0, torch.cat(agreed)))
-
-
 def _glare(images: Tensor) -> Tensor:
     burnt = avg_pool2d((images >= CLIPPED).float(), STRIDE) > 0.7
     rim = torch.cat([burnt[:, 0], burnt[:, -1], burnt[..., 0], burnt[..., -1]], 1)
@@ -146,8 +135,9 @@ def estimate_depths(
     chosen = farthest_views(views.cameras, MAX_VIEWS)
     shown = [views.usable[view] & (views.rgba[view, ..., 3] > 127) for view in chosen]
     shrink = max(1, round(math.sqrt(sum(int(mask.count_nonzero()) for mask in shown) / samples) / STRIDE))
-    images = torch.cat([avg_pool2d(grey(views.rgba[view])[None], shrink).round().byte() for view in chosen])
+    images = torch.cat([avg_pool2d(grey(views.rgba[view])[None], shrink) for view in chosen])
     solid = torch.cat([avg_pool2d(mask[None].float(), shrink) > 0.99 for mask in shown]) & (images < CLIPPED)
+    textures = torch.stack([texture(*picture, 0, _TEXTURE) for picture in zip(images, solid, strict=True)])
     cameras = views.cameras[chosen].shrunk(shrink)
     others, matrices = neighbours(cameras, focus, 2 * SOURCES), transfers(cameras)
     offsets = square_offsets(SIDE, images.device)
@@ -162,14 +152,14 @@ def estimate_depths(
         view, y, x = nodes[part].nonzero().unbind(1)
         view, centres = view + first, (torch.stack([x, y], 1) + 0.5) * STRIDE
         indices = cut(images, view, centres, offsets)
-        values = take(images, indices).float()
+        values = take(images, indices)
         middle = values[offsets.abs().amax(1) < 1].mean(0)
         weights = falloff * take(solid, indices) * (-((values - middle) / _LIKENESS).square().clamp(max=30)).exp()
-        weights, template = weighted_template(values, weights)
+        weights, template = weighted_template(take(textures, indices).float(), weights)
         rows = values.view(SIDE, SIDE, -1)
         grain = torch.cat([rows.diff(2, 0).flatten(0, 1), rows.diff(2, 1).flatten(0, 1)]).abs().median(0).values
         patches = Patches(
-            images,
+            textures,
             matrices,
             offsets,
             view,
@@ -189,4 +179,5 @@ def estimate_depths(
         inverse, scores = _search(patches, nodes[part], limits, cameras.intrinsics[view, 0], hints, generator)
         textured[part][nodes[part]] = grain > _LEAST_GRAIN
         depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
-    return _confirmed(DepthMaps(cameras.shrunk(STRIDE), depths, textured, nodes & ~textured, _glare(images)), others)
+    found = Depths(cameras.shrunk(STRIDE), depths)
+    return DepthMaps(found.cameras, depths * trusted(found, others), textured, nodes & ~textured, _glare(images))

@@ -10,6 +10,7 @@ FEWEST_MATCHES = 15
 _RATIO = 0.85
 _FAINTEST = 0.008  # contrast: a fifth of the usual, since the strongest are taken anyway
 _STILL = 0.002  # of the picture's width: a match that moves less has not moved
+_SLIDING = 0.006  # of the same: matches whose shifts differ less show no parallax
 
 
 class Features(NamedTuple):
@@ -56,3 +57,9 @@ def rigid(here: np.ndarray, there: np.ndarray, tolerance: float) -> np.ndarray:
         if inliers is not None and inliers.sum() >= FEWEST_MATCHES:
             return inliers[:, 0] > 0
     return np.zeros(len(here), bool)
+
+
+def backdrop(here: np.ndarray, there: np.ndarray, width: int) -> bool:
+    """Whether most matches [M, 2] slide as one, as a still background does behind a camera that wavers."""
+    shifts = there - here
+    return len(shifts) > 0 and np.median(np.linalg.norm(shifts - np.median(shifts, 0), axis=1)) < _SLIDING * width

@@ -13,7 +13,7 @@ from adele_ns.capture.masks import MaskMeanings
 from adele_ns.capture.mat import Markers, Sightings
 from adele_ns.capture.photos import in_threads
 from adele_ns.capture.shots import Shot
-from adele_ns.sources.features import Features, detect, match, moving, rigid
+from adele_ns.sources.features import Features, backdrop, detect, match, moving, rigid
 from adele_ns.utils.progress import counted
 
 SIDE = 1600
@@ -94,6 +94,7 @@ class ViewGraph:
         subject, both = on[rigid(*ends(on), _TOLERANCE)], np.concatenate([on, around])
         inliers = rigid(*ends(both), _TOLERANCE)
         alike = len(subject) > 0 and inliers[: len(on)].sum() >= _ALIKE * len(subject)
+        alike = alike and not backdrop(*ends(both[len(on) :][inliers[len(on) :]]), width)
         return PairMatches(both[inliers] if alike else subject, both[inliers], len(subject))
 
     def likeness(self) -> np.ndarray:

@@ -35,7 +35,7 @@ def _of_raster(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tenso
     covered, masked = (raster.faces >= 0) & batch.usable, (batch.rgba[..., 3] > 127) & batch.usable
     pixels, both, either = (part.count_nonzero((1, 2)) for part in (covered, covered & masked, covered | masked))
     samples, _ = raster.interior(_PATCHES * count, 1, generator)
-    patches = ncc.patches(raster, samples, generator)
+    patches = ncc.patches(raster, samples, generator, None)
     best = correlate(patches, pad(1 / samples.depths[:, None], (0, 2))).amax(1)
     contrast = (patches.template.square() / patches.weights.clamp(min=1e-12)).sum(0)  # variance / (variance + NOISE)
     textured = (best > -1) & (contrast > _LEAST_VARIANCE / (_LEAST_VARIANCE + NOISE))

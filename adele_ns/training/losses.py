@@ -8,6 +8,10 @@ from torch.nn.functional import normalize
 
 WORST_MATCH = 0.3
 """Patches that correlate less than this show a highlight, an occluder or nothing, and are ignored."""
+LEAST_WEIGHT = 0.2
+"""Of patches that are not trusted, so that they can still find a surface that is misplaced."""
+RIPPLE, CREASE = 0.03, 0.3
+"""Changes of the normal's turn, in radians: from the first they cost their size, and from the second ever less."""
 EDGE = 0.1
 """The turn of the normal, in radians, from which it counts as an edge."""
 
@@ -23,9 +27,15 @@ def eikonal(gradients: Tensor) -> Tensor:
     return ((gradients.T.square().sum(0) + 1e-12).sqrt() - 1).square().sum() / max(len(gradients), 1)
 
 
-def ncc_loss(correlations: Tensor) -> Tensor:
-    """mean(1 - max(NCC, WORST_MATCH)) over patches and their sources [N, S]."""
-    return (1 - correlations.clamp(min=WORST_MATCH)).mean()
+def ncc_loss(correlations: Tensor, trust: Tensor) -> Tensor:
+    """mean(w (1 - max(NCC, WORST_MATCH))) over patches and their sources [N, S], where w rises with trust [N]."""
+    weights = LEAST_WEIGHT + (1 - LEAST_WEIGHT) * trust
+    return (weights[:, None] * (1 - correlations.clamp(min=WORST_MATCH))).mean()
+
+
+def _unit(gradients: Tensor) -> Tensor:
+    """[3, N] of [N, 3]."""
+    return gradients.T * (gradients.T.square().sum(0) + 1e-12).rsqrt()
 
 
 def normal_smoothness(here: Tensor, there: Tensor) -> Tensor:
@@ -33,8 +43,16 @@ def normal_smoothness(here: Tensor, there: Tensor) -> Tensor:
 
     This is Charbonnier's penalty. Small turns cost their square and large ones their size, which spares edges.
     """
-    first, second = (slopes.T * (slopes.T.square().sum(0) + 1e-12).rsqrt() for slopes in (here, there))
-    return ((first - second).square().sum(0) + EDGE**2).sqrt().mean() - EDGE
+    return ((_unit(here) - _unit(there)).square().sum(0) + EDGE**2).sqrt().mean() - EDGE
+
+
+def curvature_change(before: Tensor, here: Tensor, after: Tensor) -> Tensor:
+    """[N] CREASE log(1 + sqrt(|l - 2 n + m|^2 + RIPPLE^2) / CREASE), for the directions of gradients [N, 3] in a row.
+
+    Planes, cylinders and spheres cost next to nothing, so they do not shrink. The logarithm spares creases.
+    """
+    change = (_unit(before) - 2 * _unit(here) + _unit(after)).square().sum(0)
+    return CREASE * ((change + RIPPLE**2).sqrt() / CREASE).log1p()
 
 
 def thinness(distances: Tensor) -> Tensor:

@@ -16,8 +16,9 @@ from adele_ns.render.surface import coverage, intersect, shade
 from adele_ns.training import losses
 from adele_ns.training.ncc import MultiViewNCC
 from adele_ns.training.reconstruction import Reconstruction
-from adele_ns.training.regularity import regularity
+from adele_ns.training.regularity import bending, regularity
 from adele_ns.training.samples import OutlineSamples, Raster, Samples
+from adele_ns.training.trust import local_trust
 from adele_ns.training.volume_branch import draw_rays
 
 _BACKGROUND_RAYS = 512
@@ -34,6 +35,10 @@ class _Draws:
     interior: Samples
     outline: OutlineSamples
     patches: Patches | None
+    trust: Tensor
+    """Of each interior sample's patch."""
+    scale: int
+    """The patches'."""
     interior_share: float
     """The covered pixels, as a share of those that losses are averaged over."""
     outline_share: float
@@ -67,11 +72,12 @@ class MeshBranch:
         return not self.draws or self.draws.serial != batch.serial or self.draws.served == self.settings.steps_per_mesh
 
     @torch.no_grad()
-    def rasterise(self, batch: ViewBatch) -> None:
+    def rasterise(self, batch: ViewBatch, patch_scale: int) -> None:
         """Extract the mesh and draw the samples for the next steps, or those again that a checkpoint interrupted."""
         saved, self._interrupted = self._interrupted, {}
         if resumed := saved.get("serial") == batch.serial:
             surface, seed = Surface(Mesh(*saved["mesh"]), saved["edges"], saved["owners"]), saved["seed"]
+            patch_scale = saved["scale"]
         else:
             surface, seed = self.model.surface(), self.generator.initial_seed() + batch.serial + 1
         if not len(surface.owners):
@@ -83,18 +89,23 @@ class MeshBranch:
         if resumed and torch.equal(outline.pixels, saved["pixels"]):  # another device or rank draws others
             outline = replace(outline, near=saved["near"], far=saved["far"])
         self.ncc.remember(raster)
-        patches = self.ncc.patches(raster, interior, generator) if self.weights.patches else None
+        patches, trust = None, torch.zeros_like(interior.depths)
+        if self.weights.patches:
+            patches = self.ncc.patches(raster, interior, generator, patch_scale)
+            trust = local_trust(patches, interior, self.model.local_pixel_width)
         # Sampled losses are means over the subject, so that their balance does not depend on its size in the picture.
         averaged = max(covered if pixels else int(batch.usable.count_nonzero()), 1)
         shares, served = (covered / averaged, crossings / averaged), saved["served"] if resumed else 0
-        self.draws = _Draws(batch.serial, seed, surface, interior, outline, patches, *shares, served)
+        self.draws = _Draws(
+            batch.serial, seed, surface, interior, outline, patches, trust, patch_scale, *shares, served
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """Of the draws under way, only what the parameters have moved on from: the rest can be drawn again."""
         interrupted, draws = self._interrupted, self.draws
         if draws and draws.served < self.settings.steps_per_mesh:
             interrupted = vars(draws.surface) | {"mesh": list(vars(draws.surface.mesh).values())}
-            interrupted |= {name: getattr(draws, name) for name in ("serial", "seed", "served")}
+            interrupted |= {name: getattr(draws, name) for name in ("serial", "seed", "scale", "served")}
             interrupted |= {name: getattr(draws.outline, name) for name in ("pixels", "near", "far")}
         return {"seen_through": self.seen_through, "depths": self.ncc.depths, "interrupted": interrupted}
 
@@ -144,6 +155,7 @@ class MeshBranch:
             "coverage": coverage(outline_heights, outline.depths / self.views.cameras.intrinsics[outline.views, 0]),
             "hits": hits,
             "samples": interior,
+            "trust": draws.trust[rows],
             "outline": outline,
         }
         if draws.patches:
@@ -164,10 +176,14 @@ class MeshBranch:
         if len(outputs["outline"]):
             terms |= self._outline_losses(outputs["outline"], outputs["coverage"], draws.outline_share)
         if "ncc" in outputs:
-            terms["patches"] = weights.patches * draws.interior_share * losses.ncc_loss(outputs["ncc"])
+            terms["patches"] = (
+                weights.patches * draws.interior_share * losses.ncc_loss(outputs["ncc"], outputs["trust"])
+            )
         if weights.smoothness or weights.carving or weights.thickness:
             vertices = draws.surface.mesh.vertices
             terms |= regularity(self.model, vertices, outputs["hits"], self.seen_through, self.generator)
+        if weights.bending:
+            terms["bending"] = weights.bending * bending(self.model, outputs["hits"], outputs["trust"], self.generator)
         if weights.fairness:
             terms["fairness"] = weights.fairness * losses.fairness(self._triangles(draws.surface, samples.faces))
         if "background_rgb" in outputs:

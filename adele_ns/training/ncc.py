@@ -10,6 +10,7 @@ import torch
 from torch import Generator, Tensor
 
 from adele_ns.geometry.patches import CLIPPED, cut, grey, neighbours, square_offsets, take, transfers, weighted_template
+from adele_ns.geometry.texture import blurred, texture
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
 from adele_ns.render.surface import Hits
@@ -20,14 +21,7 @@ SIGMA = 2.5
 CANDIDATES = 14
 SOURCES = 3
 _LEAST_COSINE = 0.25
-_BLUR = 0.2  # the weight of each of a pixel's neighbours
-
-
-def _denoised(image: Tensor) -> Tensor:
-    """Slightly blurred: noise lowers correlations, and more so where interpolation happens not to average it."""
-    padded = torch.nn.functional.pad(image[None], (1, 1, 1, 1), mode="replicate")[0]
-    rows = torch.lerp(padded[1:-1], (padded[:-2] + padded[2:]) / 2, 2 * _BLUR)
-    return torch.lerp(rows[:, 1:-1], (rows[:, :-2] + rows[:, 2:]) / 2, 2 * _BLUR)
+_FINE, _COARSE = 0.65, 3.0  # the blurs, in samples, between which a photo's texture lies
 
 
 class MultiViewNCC:
@@ -35,14 +29,29 @@ class MultiViewNCC:
 
     def __init__(self, views: Views) -> None:
         self.views, self.cameras = views, views.cameras
-        self.images = torch.stack([_denoised(grey(photo)).round().byte() for photo in views.rgba])
-        self.solid = views.usable & (views.rgba[..., 3] > 250) & (self.images < CLIPPED)
-        self.depths = torch.zeros_like(self.images, dtype=torch.float16)
+        device = views.rgba.device
+        self.solid = (
+            torch.stack([(photo[..., 3] > 250) & (grey(photo) < CLIPPED) for photo in views.rgba]) & views.usable
+        )
+        self.depths = torch.zeros_like(self.solid, dtype=torch.float16)
         self.neighbours = neighbours(views.cameras, torch.zeros_like(views.cameras.eyes[0]), CANDIDATES)
-        self.preference = torch.linspace(2, 0.5, self.neighbours.shape[1], device=self.images.device)[:, None]
+        self.preference = torch.linspace(2, 0.5, self.neighbours.shape[1], device=device)[:, None]
         self.transfers = transfers(views.cameras)
-        self.offsets = square_offsets(SIDE, self.images.device)
+        self.offsets = square_offsets(SIDE, device)
         self.falloff = (-self.offsets.square().sum(1, keepdim=True) / (2 * SIGMA**2)).exp()
+        self._images: dict[int | None, Tensor] = {}
+
+    def _pictures(self, scale: int | None) -> Tensor:
+        """[V, H, W] uint8. Plain ones are slightly blurred, since interpolation averages noise unevenly."""
+        if scale not in self._images:
+            pictures = (
+                texture(luma, solid, _FINE * scale, _COARSE * scale)
+                if scale
+                else blurred(luma[None], _FINE)[0].round().byte()
+                for luma, solid in zip(map(grey, self.views.rgba), self.solid, strict=True)
+            )
+            self._images = {scale: torch.stack(list(pictures))}
+        return self._images[scale]
 
     def remember(self, raster: Raster) -> None:
         """Depths are kept relative to the region's centre, where half precision is finer than a pixel."""
@@ -55,7 +64,7 @@ class MultiViewNCC:
     def _sources(self, view: int, anchors: Tensor, normals: Tensor, count: int, generator: Generator) -> Tensor:
         """[N, count] random neighbours of a view that see its anchors; -1 where there are too few."""
         others = self.neighbours[view]
-        cameras, (_, height, width) = self.cameras[others], self.images.shape
+        cameras, (_, height, width) = self.cameras[others], self.solid.shape
         matrices = cameras.projections()
         x, y, depth = (matrices[..., :3] @ anchors.T + matrices[..., 3:]).unbind(1)
         x, y = (x / depth).clamp(0, width - 1).int(), (y / depth).clamp(0, height - 1).int()
@@ -73,8 +82,15 @@ class MultiViewNCC:
         best = chances.topk(count, sorted=False)
         return torch.where(best.values > 0, others[best.indices], -1)
 
-    def patches(self, raster: Raster, samples: Samples, generator: Generator, count: int = SOURCES) -> Patches:
-        """Around the samples, each with up to `count` sources."""
+    def patches(
+        self, raster: Raster, samples: Samples, generator: Generator, scale: int | None, count: int = SOURCES
+    ) -> Patches:
+        """Around the samples, each with up to `count` sources.
+
+        They hold the photos' texture, sampled `scale` pixels apart, or with None the photos as they are.
+        """
+        images, spacing = self._pictures(scale), scale or 1
+        offsets, margin = self.offsets * spacing, SIDE // 2 * spacing + 0.4
         normals, count = raster.surface.mesh.normals(samples.faces), min(count, self.neighbours.shape[1])
         sources = samples.views.new_empty(len(samples), count)
         for slot, view in enumerate(raster.batch.indices.tolist()):
@@ -83,22 +99,22 @@ class MultiViewNCC:
         _, height, width = raster.depths.shape
         in_batch = samples.pixels - raster.batch.corners.index_select(0, samples.slots)
         x, y = in_batch.unbind(1)
-        whole = (
-            (x > SIDE / 2 - 0.1) & (x < width - SIDE / 2 + 0.1) & (y > SIDE / 2 - 0.1) & (y < height - SIDE / 2 + 0.1)
-        )
+        whole = (x > margin) & (x < width - margin) & (y > margin) & (y < height - margin)
         sources[~whole | ((normals * samples.directions).sum(1) > -_LEAST_COSINE)] = -1
 
-        indices = cut(self.images, samples.views, samples.pixels, self.offsets)
-        relief = take(raster.depths, cut(raster.depths, samples.slots, in_batch, self.offsets))
+        indices = cut(images, samples.views, samples.pixels, offsets)
+        relief = take(raster.depths, cut(raster.depths, samples.slots, in_batch, offsets))
         relief.reciprocal_().sub_(1 / samples.depths)
-        same_surface = relief.abs() < (1.5 * SIDE) / (samples.depths * self.cameras.intrinsics[samples.views, 0])
+        same_surface = relief.abs() < (1.5 * SIDE * spacing) / (
+            samples.depths * self.cameras.intrinsics[samples.views, 0]
+        )
         weights = self.falloff * (same_surface & take(self.solid, indices))
         sources[weights.sum(0) < 0.5 * self.falloff.sum()] = -1
-        weights, template = weighted_template(take(self.images, indices).float(), weights)
+        weights, template = weighted_template(take(images, indices).float(), weights)
         return Patches(
-            self.images,
+            images,
             self.transfers,
-            self.offsets,
+            offsets,
             samples.views,
             samples.pixels,
             weights,

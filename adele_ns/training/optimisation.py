@@ -12,11 +12,12 @@ from torch import Tensor
 
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.depths import Depths
+from adele_ns.geometry.pose_adjustment import adjusted
 from adele_ns.geometry.region import Region
 from adele_ns.geometry.views import ViewBatch, Views
 from adele_ns.grid.tetrahedra import FIXED
 from adele_ns.priors.placement import place_region
-from adele_ns.priors.screening import screen
+from adele_ns.priors.screening import Flaw, screen
 from adele_ns.priors.start import start_shape
 from adele_ns.training.agreement import Agreement, measure_agreement, outvoted
 from adele_ns.training.densification import Densification
@@ -92,33 +93,37 @@ class Optimisation:
         self.begin_step(-1)
         with self.seconds("screening"):
             flaws = screen(self.views)
-        placed = self._place(flaws, depths)
-        self._shape(*placed, flaws, depths)
-        adjustments = torch.zeros_like(model.poses.pose_adjustment)
-        if model.settings.refine_poses and (adjustments := self._pose_adjustments()).any():
-            self._shape(*placed, flaws, depths, adjustments)
-        if model.settings.start == "stereo" and not (judged := self._flaws()).equal(flaws):
-            self._shape(*self._place(judged, depths), judged, depths, adjustments)
+        adjustments = self.views.cameras.eyes.new_zeros(len(flaws), 6)
+        self._shape(flaws, adjustments, depths)
+        if model.settings.refine_poses:
+            adjustments = self._pose_adjustments()
+        if adjustments.any():  # photos may have been set aside for poses that have now been put right
+            flaws = screen(replace(self.views, cameras=adjusted(self.views.cameras, adjustments)))
+            self._shape(flaws, adjustments, depths)
+        judged = self._flaws() if model.settings.start == "stereo" else flaws
+        # A photo whose silhouette fits has done the start no harm, even if its patches do not match.
+        if ((judged != flaws) & ((judged != Flaw.MISMATCH) | (not self.views.has_masks))).any():
+            self._shape(judged, adjustments, depths)
         self.optimiser = make_optimiser(self.groups(), model.settings)
+        self._set_aside(judged)
         return model.state_dict(), self.state_dict()
 
-    def _place(self, flaws: Tensor, depths: Depths | None) -> tuple[Region, bool]:
+    def _place(self, views: Views, depths: Depths | None) -> tuple[Region, bool]:
         if self.region:
             return Region(*(part.to(self.model.centre) for part in vars(self.region).values())), False
         with self.seconds("region"):
-            return place_region(self.views[flaws == 0], depths, self.model.settings)
+            return place_region(views, depths, self.model.settings)
 
-    def _shape(
-        self, region: Region, supported: bool, flaws: Tensor, depths: Depths | None, adjustments: Tensor | None = None
-    ) -> None:
+    def _shape(self, flaws: Tensor, adjustments: Tensor, depths: Depths | None) -> None:
         model, device = self.model, self.generator.device
+        posed = replace(self.views, cameras=adjusted(self.views.cameras, adjustments))
+        region, supported = self._place(posed[flaws == 0], depths)
         with self.seconds("start"):
             with torch.random.fork_rng([] if device.type == "cpu" else [device]):
                 torch.manual_seed(self.seed)
                 model.place(region, self.views.cameras.pixel_width(region.centre), flaws, self.views.has_masks)
             model.has_support.fill_(supported)
-            if adjustments is not None:
-                model.poses.pose_adjustment.data.copy_(adjustments)
+            model.poses.pose_adjustment.data.copy_(adjustments)
             views = self._prepare()[flaws == 0]
             if model.settings.start == "stereo":
                 depths = depths and Depths(region.local_cameras(depths.cameras), depths.maps / region.scale)
@@ -159,10 +164,12 @@ class Optimisation:
 
     def screen_photos(self, step: int) -> None:
         if step == self.schedule.at(_AGREEMENT_CHECK):
-            flaws = distributed.from_leader(self._flaws, self.generator.device)
-            if not flaws.equal(self.model.flaws):
-                self.model.flaws = flaws
-                self.load_state_dict(self.state_dict())
+            self._set_aside(distributed.from_leader(self._flaws, self.generator.device))
+
+    def _set_aside(self, flaws: Tensor) -> None:
+        if not flaws.equal(self.model.flaws):
+            self.model.flaws = flaws
+            self.load_state_dict(self.state_dict())
 
     def agreement(self) -> Agreement:
         with self.seconds("screening"):
@@ -182,7 +189,7 @@ class Optimisation:
         if share < 1:
             if self.mesh.needs_raster(batch):
                 with self.seconds("rasterisation"):
-                    self.mesh.rasterise(batch)
+                    self.mesh.rasterise(batch, self.schedule.patch_scale(self.index))
             with self.seconds("shading"):
                 outputs |= self.mesh.render(batch)
         return outputs

@@ -1,13 +1,18 @@
-"""Refining the poses: patches are carried by the mesh into other views, slid until they match, and bundle-adjusted."""
+"""Refining the poses: patches are carried by the mesh into other views, slid until they match, and bundle-adjusted.
+
+Silhouettes join in with their frontier points, which reach much further than a patch can slide.
+"""
 
 from dataclasses import replace
 
 import torch
 from torch import Generator, Tensor
 
-from adele_ns.geometry.bundle import Tracks, bundle_adjust
+from adele_ns.geometry.bundle import Fit, bundle_adjust
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.frontier import Outlines
 from adele_ns.geometry.patches import square_offsets
+from adele_ns.geometry.tracks import Tracks, joined
 from adele_ns.kernels.patches import Patches, correlate
 from adele_ns.training.ncc import MultiViewNCC
 from adele_ns.training.reconstruction import Reconstruction
@@ -19,9 +24,8 @@ _SOURCES = 6
 _PATCHES = 12_000  # in all, but at least 100 a view
 _LEAST_SCORE = 0.8
 _LEAST_PEAK = 0.015  # what a match loses half a pixel away, in any direction; an edge loses nothing along itself
-_LEAST_MATCHES = 40  # for a view's errors to mean something
 _GAIN = 1.6  # by which some view's median error must fall, or the given poses stay
-_HARMLESS = 0.4  # a median error, in pixels, that highlights alone can cause
+_HARMLESS, _HARMLESS_OUTLINE = 0.4, 1.0  # median errors, in pixels, that highlights and rough masks alone can cause
 
 
 def _pairs(patches: Patches) -> tuple[Tensor, Patches]:
@@ -60,7 +64,7 @@ def _track(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tracks:
     """Points of the mesh that the raster's views see, and two or more others match."""
     count = max(_PATCHES // len(raster.views), 100) * len(raster.faces)
     samples, _ = raster.interior(count, 1, generator)
-    rows, pairs = _pairs(ncc.patches(raster, samples, generator, _SOURCES))
+    rows, pairs = _pairs(ncc.patches(raster, samples, generator, 1, _SOURCES))
     pixels, clear = _slide(pairs, 1 / samples.depths[rows])
     shared = torch.bincount(rows[clear], minlength=len(samples)) >= 2
     clear &= shared[rows]
@@ -72,28 +76,19 @@ def _track(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tracks:
     )
 
 
-def _joined(parts: list[Tracks]) -> Tracks:
-    points, owners, views, pixels = zip(*(vars(part).values() for part in parts), strict=True)
-    firsts = [sum(map(len, points[:index])) for index in range(len(parts))]
-    owners = tuple(own + first for own, first in zip(owners, firsts, strict=True))
-    return Tracks(*map(torch.cat, (points, owners, views, pixels)))
-
-
-def _median_errors(errors: Tensor, views: Tensor) -> Tensor:
-    """Of each view that has enough matches."""
-    groups = errors[views.argsort()].split(torch.bincount(views).tolist())
-    return errors.new_tensor([float(group.median()) for group in groups if len(group) >= _LEAST_MATCHES])
+def _is_better(after: Fit, before: Fit) -> bool:
+    """Clearly so for some view. Highlights can mislead patches, so the silhouettes must not fit worse."""
+    by_matches = before.matches > (_GAIN * after.matches).clamp(min=_HARMLESS)
+    by_outlines = before.outlines > (_GAIN * after.outlines).clamp(min=_HARMLESS_OUTLINE)
+    return bool((by_matches | by_outlines).any() and not after.outlines.nanmean() > before.outlines.nanmean())
 
 
 @torch.no_grad()
 def pose_adjustments(model: Reconstruction, given: Pinholes, ncc: MultiViewNCC, generator: Generator) -> Tensor:
     """[V, 6] for the given cameras in the world's frame: all zero, unless the photos clearly fit better with them."""
-    rasters = Raster.of_every_view(model, ncc.views)
-    tracks = _joined([_track(raster, ncc, generator) for raster in rasters])
-    nothing = torch.zeros_like(model.poses.pose_adjustment)
-    if len(tracks.points) < _LEAST_MATCHES:
-        return nothing
-    adjustments, errors = bundle_adjust(given, tracks, model.pixel_width)
-    _, given_errors = bundle_adjust(given, tracks, model.pixel_width, hold=True)
-    before, after = (_median_errors(each, tracks.views.cpu()) for each in (given_errors, errors))
-    return adjustments.to(nothing) if (before > (_GAIN * after).clamp(min=_HARMLESS)).any() else nothing
+    tracks = joined([_track(raster, ncc, generator) for raster in Raster.of_every_view(model, ncc.views)])
+    outlines, present = Outlines.of(ncc.views) if ncc.views.has_masks else None, model.poses.pose_adjustment
+    fit = bundle_adjust(given, tracks, outlines, model.pixel_width, present)
+    if present.any() or _is_better(fit, bundle_adjust(given, tracks, outlines, model.pixel_width, present, hold=True)):
+        return fit.adjustments.to(present)
+    return torch.zeros_like(present)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import normalize
 
 from adele_ns.geometry.region import voxel_values
 from adele_ns.grid.refinement import scatter_points
@@ -13,6 +14,7 @@ _LEAST_POINTS = 2048
 _PIXELS_PER_POINT = 4
 _REACH = 1.0  # pixels to either side between which normals are compared
 _DEPTH = 1.5  # pixels under the surface at which it must still be solid
+_SHORTEST, _LONGEST = 2.0, 12.0  # pixels to either side over which curvatures are compared
 
 
 def regularity(
@@ -40,3 +42,14 @@ def regularity(
         "carving": -weights.carving * (voxel_values(seen_through, extent, points) * (here + there)).mean() / 2,
         "thickness": weights.thickness * losses.thinness(beneath / _DEPTH),
     }
+
+
+def bending(model: Reconstruction, hits: Hits, trust: Tensor, generator: Generator) -> Tensor:
+    """The change of curvature along random tangents, as far as the hits' patches are not trusted [N]."""
+    points, normals, trust = (part[::_PIXELS_PER_POINT] for part in (hits.anchors, hits.normals.detach(), trust))
+    ways = torch.randn(len(points), 3, generator=generator, device=points.device)
+    shares = torch.rand(len(points), 1, generator=generator, device=points.device)
+    reaches = _SHORTEST * (_LONGEST / _SHORTEST) ** shares * model.local_pixel_width
+    steps = normalize(torch.linalg.cross(normals, ways), dim=-1) * reaches
+    gradients = model.field.distance_and_gradient(torch.cat([points - steps, points, points + steps]))[1]
+    return ((1 - trust) * losses.curvature_change(*gradients.chunk(3))).mean()

@@ -31,6 +31,10 @@ class Schedule:
         fall = self.settings.final_rate ** ramp(step / self.steps, warm_up, 1)
         return ramp((step + 1) / self.steps, 0, warm_up) * fall
 
+    def patch_scale(self, step: int) -> int:
+        """Pixels between a patch's samples. Wide patches pull the surface from afar, and narrow ones place it."""
+        return 2 ** sum(step < self.at(end) for end in self.settings.mesh.coarse_patches)
+
     def refinement(self, step: int) -> float:
         """How far refinement has come, from 0 to 1."""
         return ramp(step / self.steps, *self.settings.grid.refine)

@@ -11,7 +11,6 @@ from PIL import ExifTags, Image
 from scipy.ndimage import map_coordinates
 from scipy.spatial import procrustes
 from scipy.spatial.transform import Rotation
-from scipy.spatial.transform import Rotation
 from torch.nn.functional import normalize
 
 from adele_ns.capture.files import Finder
