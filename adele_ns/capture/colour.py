@@ -8,6 +8,8 @@ from functools import lru_cache
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from adele_ns.utils.srgb import decoded, encoded
+
 Primaries = tuple[tuple[float, float], ...]
 """The chromaticities of red, green and blue."""
 
@@ -32,9 +34,7 @@ def in_srgb(picture: Image.Image, original: Image.Image) -> Image.Image:
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     levels = np.arange(256, dtype=np.float32) / 255
     if primaries := NCLX_PRIMARIES.get(original.info.get("nclx_profile", {}).get("color_primaries")):
-        return _from_primaries(
-            picture, primaries, np.where(levels > 0.04045, ((levels + 0.055) / 1.055) ** 2.4, levels / 12.92)
-        )
+        return _from_primaries(picture, primaries, decoded(levels))
     return _from_primaries(picture, ADOBE_RGB, levels**ADOBE_GAMMA) if _is_adobe_rgb(original) else picture
 
 
@@ -62,8 +62,7 @@ def _is_adobe_rgb(image: Image.Image) -> bool:
 def _from_primaries(picture: Image.Image, primaries: Primaries, linear_levels: np.ndarray) -> Image.Image:
     matrix = np.linalg.solve(_to_xyz(SRGB), _to_xyz(primaries)).astype(np.float32)
     linear = (linear_levels[np.asarray(picture)] @ matrix.T).clip(0, 1)
-    encoded = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
-    return Image.fromarray((255 * encoded).round().astype(np.uint8))
+    return Image.fromarray((255 * encoded(linear)).round().astype(np.uint8))
 
 
 def _to_xyz(primaries: Primaries) -> np.ndarray:

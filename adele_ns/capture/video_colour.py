@@ -9,6 +9,8 @@ from av.sidedata.sidedata import Type
 from av.video.reformatter import Interpolation
 from PIL import Image, ImageOps
 
+from adele_ns.utils import srgb
+
 # Code points of ITU-T H.273.
 PQ, HLG = 16, 18
 BT709, UNSPECIFIED, BT601, BT2020, DISPLAY_P3 = 1, 2, 6, 9, 12
@@ -57,7 +59,7 @@ def _light(pixels: np.ndarray, transfer: int) -> np.ndarray:
         curve = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
         scene = curve[pixels]  # shown on a display of 1000 nits, whose system gamma is 1.2
         return scene * (cv2.transform(scene, BT2020_LUMINANCE) ** 0.2 * (1000 / WHITE_NITS))[..., None]
-    return np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)[pixels]
+    return srgb.decoded(signal)[pixels]
 
 
 def _tone_mapped(light: np.ndarray) -> np.ndarray:
@@ -67,8 +69,7 @@ def _tone_mapped(light: np.ndarray) -> np.ndarray:
 
 
 def _encoded(light: np.ndarray) -> np.ndarray:
-    levels = np.linspace(0, 1, 2**16)
-    curve = np.where(levels <= 0.0031308, 12.92 * levels, 1.055 * levels ** (1 / 2.4) - 0.055)
+    curve = srgb.encoded(np.linspace(0, 1, 2**16))
     return (255 * curve).round().astype(np.uint8)[(light.clip(0, 1) * 65535).astype(np.uint16)]
 
 
