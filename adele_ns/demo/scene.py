@@ -8,8 +8,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from trimesh import unitize
 
-from adele_ns.demo.studio import Studio, spiral
+from adele_ns.demo.studio import Studio
 from adele_ns.demo.teapot import teapot
+from adele_ns.export.vectors import spiral
 
 DISTANCE, RADIUS = 3.3, 1.1
 """Of the cameras, and of a sphere around the teapot, in its own units."""

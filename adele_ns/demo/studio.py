@@ -1,10 +1,12 @@
-"""Photographs a glazed object by ray casting. It shares no code with the reconstruction, so it can check it."""
+"""Photographs a glazed object by ray casting. It shares no shading with the reconstruction, so it can check it."""
 
 import numpy as np
 import trimesh
 from trimesh import unitize
 
+from adele_ns.export.vectors import spiral
 from adele_ns.geometry.tracer import Tracer, interpolate
+from adele_ns.utils.srgb import encoded
 
 SAMPLES = 3
 """Rays per pixel side."""
@@ -13,11 +15,14 @@ LAMP_COLOURS = np.array([[0.75, 0.68, 0.58], [0.3, 0.35, 0.45], [0.25, 0.22, 0.2
 GLAZES = np.array([[0.01, 0.04, 0.2], [0.02, 0.3, 0.42], [0.25, 0.6, 0.55], [0.85, 0.78, 0.6], [0.7, 0.25, 0.05]])
 
 
-def spiral(count: int, lowest: float = -1.0, highest: float = 1.0) -> np.ndarray:
-    """[count, 3] unit vectors, spread evenly between two heights."""
-    z = highest + (lowest - highest) * (np.arange(count) + 0.5) / count
-    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
-    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)
+def glaze(points: np.ndarray) -> np.ndarray:
+    """[N, 3] albedo: bands of colour up the z axis, mottled at every scale."""
+    random, frequencies = np.random.default_rng(0), np.geomspace(5, 130, 40)
+    waves = (unitize(random.normal(size=(40, 3))) * frequencies[:, None]).astype(np.float32)
+    phases = random.uniform(0, 2 * np.pi, 40).astype(np.float32)
+    noise = np.sin(points @ waves.T + phases) @ unitize(frequencies**-0.35).astype(np.float32)
+    level = 1.7 + 2.2 * points[:, 2] + 0.8 * noise
+    return np.stack([np.interp(level, np.arange(len(GLAZES)), channel) for channel in GLAZES.T], -1)
 
 
 class Studio:
@@ -28,11 +33,6 @@ class Studio:
         lamps, sky = self._exposure(LAMPS), self._exposure(spiral(32)).mean(-1, keepdims=True)
         light = lamps @ LAMP_COLOURS + 1.5 * sky
         self.attributes = np.hstack([mesh.vertices, mesh.vertex_normals, light, lamps], dtype=np.float32)
-        random = np.random.default_rng(0)
-        frequencies = np.geomspace(5, 130, 40)
-        self.waves = (unitize(random.normal(size=(40, 3))) * frequencies[:, None]).astype(np.float32)
-        self.phases = random.uniform(0, 2 * np.pi, 40).astype(np.float32)
-        self.amplitudes = unitize(frequencies**-0.35).astype(np.float32)
 
     def photograph(self, pose: np.ndarray, focal: float, size: tuple[int, int]) -> np.ndarray:
         """[H, W, 4] uint8 sRGB with straight alpha, from a camera-to-world pose that looks along -z with y up."""
@@ -47,9 +47,7 @@ class Studio:
         pixels = samples.reshape(bottom - top, SAMPLES, right - left, SAMPLES, 4).sum(1).sum(2)
         linear = np.clip(pixels[..., :3] / np.maximum(pixels[..., 3:], 1), 0, 1)
         image = np.zeros((size[1], size[0], 4), np.float32)
-        image[top:bottom, left:right, :3] = np.where(
-            linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055
-        )
+        image[top:bottom, left:right, :3] = encoded(linear)
         image[top:bottom, left:right, 3] = pixels[..., 3] / SAMPLES**2
         return (255 * image).round().astype(np.uint8)
 
@@ -71,12 +69,6 @@ class Studio:
         closeness = mirrored @ LAMPS.T / np.linalg.norm(rays, axis=-1, keepdims=True)
         highlights = 0.7 * (lamps * np.exp(30 * (closeness - 1))) @ LAMP_COLOURS
         samples = np.zeros((*hit.shape, 4), np.float32)
-        colours = self._glaze(points) * light + highlights
+        colours = glaze(points) * light + highlights
         samples[hit] = np.column_stack([colours, np.ones(len(colours), np.float32)])
         return samples
-
-    def _glaze(self, points: np.ndarray) -> np.ndarray:
-        """[N, 3] albedo: bands of colour up the z axis, mottled at every scale."""
-        noise = np.sin(points @ self.waves.T + self.phases) @ self.amplitudes
-        level = 1.7 + 2.2 * points[:, 2] + 0.8 * noise
-        return np.stack([np.interp(level, np.arange(len(GLAZES)), channel) for channel in GLAZES.T], -1)

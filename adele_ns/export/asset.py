@@ -14,7 +14,7 @@ from adele_ns.export.clean import Finished, finished_mesh
 from adele_ns.export.formats import WRITERS, write_ply
 from adele_ns.export.options import TEXTURED_FACES, TEXTURED_FORMATS, ExportOptions
 from adele_ns.export.ownership import BLANK_SEAL, PREVIEW, REPORT, Folder, checksum, sealed
-from adele_ns.export.paint import paint
+from adele_ns.export.paint import Painter
 from adele_ns.export.painted import Painted, fits_single_precision
 from adele_ns.export.photos import Photos
 from adele_ns.export.staging import staged
@@ -40,7 +40,7 @@ def write_mesh(
     mesh = (finished := finished_mesh(reconstruction)).mesh
     photos = None if views is None else Photos(views.to("cpu"), mesh, reconstruction.pixel_width)
     places = array(mesh.vertices), unit(array(mesh.vertex_normals()))
-    colours = paint(reconstruction, photos, *places)
+    colours = Painter(reconstruction, photos).paint(*places)
     with staged(path.parent) as folder:
         write_ply(Painted.of(mesh, colours).placed(_matrix(model_to_input)), folder / path.name)
     return finished, photos.count(*places) if photos else np.zeros(len(mesh.vertices))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import xatlas
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+from adele_ns.export.packing import pack
+from adele_ns.export.texels import GUTTER, rasterise
 from adele_ns.export.vectors import perpendicular, unit
-from adele_ns.kernels.cpu.jit import exact
 
-PATCH_FACES = 4000
+Arrays = Sequence[np.ndarray]
+
+PATCH_FACES = 2000
 """xatlas's time grows faster than the square of a mesh's size, so it gets the mesh in patches."""
 SPAN = 1000
 """The mesh's size as xatlas gets it. Its thresholds are absolute: it ignores triangles that are small in its units."""
@@ -21,10 +24,11 @@ MOST_STRETCH = 3.0
 """A triangle leaves its chart if an edge is this many times too long or too short there, give or take SLACK."""
 SLACK = SPAN / 500
 LEAST_AREA = 1e-6
-"""Safely above the area at which the packer ignores a triangle, and so leaves its corners behind."""
-PADDING = 3
-GUTTER = 1.5
-"""Texels this near a triangle show its nearest point, so that bilinear filtering reads nothing else."""
+"""A triangle with less area than this in its chart has no texels of its own."""
+UNSEEN_SCALE = 0.25
+"""Parts that no photo saw get this many texels a side for each that the others get."""
+LEAST_UNSEEN = 0.003
+"""Unless they have less than this share of the area, and are not worth a seam."""
 
 
 @dataclass(frozen=True)
@@ -39,29 +43,45 @@ class Atlas:
     """[M, 2] in 0..1."""
 
 
-def unwrap(vertices: np.ndarray, faces: np.ndarray, size: int) -> Atlas:
-    """Lay the triangles out without overlap for a texture of size x size."""
+def unwrap(vertices: np.ndarray, faces: np.ndarray, size: int, seen: np.ndarray) -> Atlas:
+    """Lay the triangles out without overlap for a texture of size x size, with most of it for those seen [F]."""
     vertices = (vertices - vertices.mean(0)) * (SPAN / np.ptp(vertices, axis=0).max())
-    # All at once: xatlas knows a chart by its arrays' addresses, and takes one at a freed address for the earlier one.
-    charts = [
-        (piece, sources, np.ascontiguousarray(uvs, np.float32), np.ascontiguousarray(corners, np.uint32))
-        for piece, sources, uvs, corners in _sound_charts(_draft(vertices, faces), vertices)
-    ]
-    packer = xatlas.Atlas()
-    for _, _, uvs, corners in charts:
-        packer.add_uv_mesh(uvs, corners)
-    return _generate(packer, [chart[:2] for chart in charts], size)
+    unseen, centres = _unseen_parts(vertices, faces, seen), vertices[faces].mean(1)
+    patches = [patch for part in (~unseen, unseen) if part.any() for patch in _patches(centres, np.flatnonzero(part))]
+    pieces, sources, uvs, corners = zip(*_sound_charts(_draft(vertices, faces, patches), vertices), strict=True)
+    scaled = (points * (UNSEEN_SCALE if unseen[piece[0]] else 1) for piece, points in zip(pieces, uvs, strict=True))
+    return _joined(pieces, sources, corners, pack(list(zip(scaled, corners, strict=True)), size))
 
 
-def _draft(vertices: np.ndarray, faces: np.ndarray) -> Atlas:
+def _unseen_parts(vertices: np.ndarray, faces: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """[F] the triangles of the larger connected parts that were not seen."""
+    areas = np.linalg.norm(np.cross(*np.diff(vertices[faces], axis=1).transpose(1, 0, 2)), axis=-1)
+    unseen = np.zeros(len(faces), bool)
+    labels = _components(faces[~seen], len(vertices))
+    unseen[~seen] = np.bincount(labels, areas[~seen])[labels] > LEAST_UNSEEN * areas.sum()
+    return unseen
+
+
+def _draft(vertices: np.ndarray, faces: np.ndarray, patches: list[np.ndarray]) -> Atlas:
     """xatlas's charts, with u and v to one scale."""
-    packer, pieces = xatlas.Atlas(), []
-    for patch in _patches(vertices[faces].mean(1), np.arange(len(faces))):
+    charter, packing, owns = xatlas.Atlas(), xatlas.PackOptions(), []
+    for patch in patches:
         own, corners = _renumbered(faces[patch])
-        packer.add_mesh(vertices[own].astype(np.float32), corners.astype(np.uint32))
-        pieces.append((patch, own))
-    atlas = _generate(packer, pieces, SPAN)
-    return replace(atlas, uvs=atlas.uvs.astype(float) * [packer.width, packer.height])
+        charter.add_mesh(vertices[own].astype(np.float32), corners.astype(np.uint32))
+        owns.append(own)
+    packing.resolution = SPAN
+    charter.generate(xatlas.ChartOptions(), packing)
+    copies, triangles, uvs = zip(*(charter[index] for index in range(len(patches))), strict=True)
+    sources = [own[copied] for own, copied in zip(owns, copies, strict=True)]
+    return _joined(patches, sources, triangles, [part.astype(float) * [charter.width, charter.height] for part in uvs])
+
+
+def _joined(pieces: Arrays, sources: Arrays, corners: Arrays, uvs: Arrays) -> Atlas:
+    """Each part has some of the mesh's triangles, its vertices' sources, its triangles' corners and its uvs."""
+    faces = np.empty((sum(map(len, pieces)), 3), np.int64)
+    for piece, own, first in zip(pieces, corners, np.cumsum([0, *map(len, sources)]), strict=False):
+        faces[piece] = own + first
+    return Atlas(np.concatenate(sources), faces, np.concatenate(uvs, dtype=np.float32))
 
 
 def _sound_charts(draft: Atlas, vertices: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -90,11 +110,16 @@ def _sound_charts(draft: Atlas, vertices: np.ndarray) -> Iterator[tuple[np.ndarr
 
 def _charts(atlas: Atlas) -> list[np.ndarray]:
     """The triangles of each connected part."""
-    links = atlas.faces[:, :2].ravel(), atlas.faces[:, 1:].ravel()
-    graph = coo_matrix((np.ones(len(links[0])), links), shape=(len(atlas.uvs),) * 2)
-    labels = connected_components(graph, directed=False)[1][atlas.faces[:, 0]]
+    labels = _components(atlas.faces, len(atlas.uvs))
     order = labels.argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _components(faces: np.ndarray, vertices: int) -> np.ndarray:
+    """[F] a label that triangles share if vertices connect them."""
+    links = faces[:, :2].ravel(), faces[:, 1:].ravel()
+    graph = coo_matrix((np.ones(len(links[0])), links), shape=(vertices, vertices))
+    return connected_components(graph, directed=False)[1][faces[:, 0]]
 
 
 def _edge_lengths(triangles: np.ndarray) -> np.ndarray:
@@ -112,23 +137,6 @@ def _renumbered(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The vertices that some triangles use, and the triangles as indices into those."""
     own, corners = np.unique(faces, return_inverse=True)
     return own, corners.reshape(-1, 3)
-
-
-def _generate(packer: xatlas.Atlas, pieces: list[tuple[np.ndarray, np.ndarray]], size: int) -> Atlas:
-    """Chart and pack. For each mesh that the packer got, `pieces` has the triangles and vertices that it stands for."""
-    packing = xatlas.PackOptions()
-    packing.resolution, packing.padding = size, PADDING
-    packer.generate(xatlas.ChartOptions(), packing)
-
-    sources, uvs, count = [], [], 0
-    faces = np.empty((sum(len(piece) for piece, _ in pieces), 3), np.int64)
-    for index, (piece, own) in enumerate(pieces):
-        copies, corners, coordinates = packer[index]
-        faces[piece] = corners + count
-        count += len(copies)
-        sources.append(own[copies])
-        uvs.append(coordinates)
-    return Atlas(np.concatenate(sources), faces, np.concatenate(uvs))
 
 
 def _patches(centres: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
@@ -157,48 +165,4 @@ def vertex_tangents(atlas: Atlas, vertices: np.ndarray, normals: np.ndarray) -> 
 def texel_owners(atlas: Atlas, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each texel's triangle [size, size], -1 between the charts, and its barycentric weights [size, size, 3]."""
     corners = atlas.uvs[atlas.faces].astype(float)
-    return _rasterise(corners[..., 0] * size - 0.5 + 1j * ((1 - corners[..., 1]) * size - 0.5), size)
-
-
-@exact
-def _rasterise(triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Corners are complex numbers, column + i row."""
-    owners, weights = np.full((size, size), -1, np.int32), np.zeros((size, size, 3), np.float32)
-    distances = np.full((size, size), GUTTER**2, np.float32)
-    for face in range(len(triangles)):
-        a, b, c = triangles[face]
-        rows, columns = _span(a.imag, b.imag, c.imag, size), _span(a.real, b.real, c.real, size)
-        for y in range(rows[0], rows[1]):
-            for x in range(columns[0], columns[1]):
-                if distances[y, x] > 0:
-                    distance, u, v = _nearest(b - a, c - a, complex(x, y) - a)
-                    if distance < distances[y, x]:
-                        distances[y, x], owners[y, x] = distance, face
-                        weights[y, x, 0], weights[y, x, 1], weights[y, x, 2] = 1 - u - v, u, v
-    return owners, weights
-
-
-@exact
-def _span(a: float, b: float, c: float, size: int) -> tuple[int, int]:
-    return max(int(min(a, b, c) - GUTTER), 0), min(int(max(a, b, c) + GUTTER) + 1, size)
-
-
-@exact
-def _nearest(b: complex, c: complex, point: complex) -> tuple[float, float, float]:
-    """The squared distance from a point to the triangle (0, b, c), and u and v of its nearest point u b + v c."""
-    area = (b.conjugate() * c).imag
-    u, v = (point.conjugate() * c).imag / area, (b.conjugate() * point).imag / area
-    if u >= 0 and v >= 0 and u + v <= 1:
-        return 0.0, u, v
-    (on_b, u), (on_c, v) = _nearest_on_edge(b, point), _nearest_on_edge(c, point)
-    between, t = _nearest_on_edge(c - b, point - b)
-    if between < min(on_b, on_c):
-        return between, 1 - t, t
-    return (on_b, u, 0.0) if on_b < on_c else (on_c, 0.0, v)
-
-
-@exact
-def _nearest_on_edge(end: complex, point: complex) -> tuple[float, float]:
-    t = min(max((end.conjugate() * point).real / ((end.conjugate() * end).real + 1e-30), 0.0), 1.0)
-    gap = point - t * end
-    return (gap.conjugate() * gap).real, t
+    return rasterise(corners[..., 0] * size - 0.5 + 1j * ((1 - corners[..., 1]) * size - 0.5), size, size, GUTTER)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from adele_ns.export.clean import largest_body, select_faces
 from adele_ns.export.detail import Detail
 from adele_ns.export.frames import cropped
 from adele_ns.export.options import ExportOptions
-from adele_ns.export.paint import paint
+from adele_ns.export.paint import Painter
 from adele_ns.export.painted import Painted
 from adele_ns.export.photos import Photos
 from adele_ns.export.simplify import simplify
@@ -49,11 +49,12 @@ class Builder:
         seen_share = None
         if self._photos is not None:
             mesh, seen_share = self._seen(mesh, self._photos)
-        colour = partial(paint, self._reconstruction, self._photos)
+        painter, options = Painter(self._reconstruction, self._photos), self._options
         if textured:
-            return Painted.of(mesh, bake(mesh, self._detail, colour, self._options.texture_size)), seen_share
+            with_material = options.material == "pbr" and "glb" in options.formats
+            return Painted.of(mesh, bake(mesh, self._detail, painter, options.texture_size, with_material)), seen_share
         places = self._detail.project(array(mesh.vertices), unit(array(mesh.vertex_normals())))
-        return Painted.of(mesh, colour(*places)), seen_share
+        return Painted.of(mesh, painter.paint(*places)), seen_share
 
     @cached_property
     def _detail(self) -> Detail:

@@ -13,6 +13,10 @@ CREASE_COSINE = 0.75
 """Normals are not smoothed between triangles that differ by more than this, about 40 degrees."""
 REACH = 0.03
 """How far the two meshes may lie apart, as a share of the full one's diagonal."""
+NEAR = 0.001
+"""Most points find their place within this share of it, with one ray."""
+CLEARANCE = 0.003
+"""Rays leave the surface at this height, as a share of the diagonal, so that its own facets do not stop them."""
 
 
 class Detail:
@@ -24,24 +28,46 @@ class Detail:
         self._vertices, self._faces, self._face_normals = vertices, faces, unit(areas)
         sums = _corner_normals(find_twins(faces.ravel(), len(vertices)), areas, self._face_normals)
         self._corner_normals = unit(sums)
+        self.size = float(self._tracer.mesh.scale)
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points and normals [count, 3], drawn evenly over the area."""
+        random, areas = np.random.default_rng(0), self._tracer.mesh.area_faces
+        faces, weights = random.choice(len(areas), count, p=areas / areas.sum()), random.dirichlet([1, 1, 1], count)
+        return interpolate(self._vertices, self._faces[faces], weights), unit(self._normals(faces, weights))
+
+    def open_towards(self, points: np.ndarray, normals: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """[N, D] whether each point faces each unit direction [D, 3], with nothing in the way."""
+        facing = normals @ directions.T > 0
+        which, way = np.nonzero(facing)
+        starts = (points + CLEARANCE * self.size * normals)[which]
+        facing[which, way] = ~self._tracer.blocks(starts, starts + self.size * directions[way])
+        return facing
 
     def project(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest points along the normals, either way, that face the same side; and the normals there.
 
         A point that finds none stays as it is.
         """
-        found_points, found_normals, size = points.copy(), normals.copy(), self._tracer.mesh.scale
-        nearest = np.full(len(points), REACH * size)
-        for directions in (normals, -normals):
-            hit, faces, weights = self._tracer.cast(points - directions * np.float32(1e-5 * size), directions)
-            rays, places = np.flatnonzero(hit), interpolate(self._vertices, self._faces[faces], weights)
-            distances = np.abs(np.einsum("ni,ni->n", places - points[rays], normals[rays]))
-            better = (distances < nearest[rays]) & (np.einsum("ni,ni->n", self._face_normals[faces], normals[rays]) > 0)
+        found_points, found_normals = points.copy(), normals.copy()
+        nearest, left = np.full(len(points), REACH * self.size), np.arange(len(points))
+        for way, behind in (-1, NEAR), (1, 1e-5), (-1, 1e-5):
+            directions = way * normals.take(left, 0)
+            starts = points.take(left, 0) - directions * np.float32(behind * self.size)
+            hit, faces, weights = self._tracer.cast(starts, directions)
+            rays, places = left[hit], interpolate(self._vertices, self._faces.take(faces, 0), weights)
+            along = normals.take(rays, 0)
+            distances = np.abs(np.einsum("ni,ni->n", places - points.take(rays, 0), along))
+            better = (distances < nearest[rays]) & (np.einsum("ni,ni->n", self._face_normals.take(faces, 0), along) > 0)
             rays = rays[better]
             nearest[rays], found_points[rays] = distances[better], places[better]
-            corners = 3 * faces[better, None] + np.arange(3)
-            found_normals[rays] = interpolate(self._corner_normals, corners, weights[better])
+            found_normals[rays] = self._normals(faces[better], weights[better])
+            if behind == NEAR and not len(left := np.flatnonzero(nearest > NEAR * self.size)):
+                break
         return found_points, unit(found_normals)
+
+    def _normals(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return interpolate(self._corner_normals, 3 * faces[:, None] + np.arange(3), weights)
 
 
 @exact

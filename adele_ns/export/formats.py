@@ -1,15 +1,14 @@
 """The file formats."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import trimesh
 from PIL import Image
-from trimesh.visual.material import PBRMaterial
 
+from adele_ns.export.glb import write_glb
 from adele_ns.export.ownership import BLANK_SEAL, sealed
-from adele_ns.export.painted import Painted, fits_single_precision
+from adele_ns.export.painted import Painted
 
 PLY_HEADER = """ply
 format binary_little_endian 1.0
@@ -66,36 +65,6 @@ def write_obj(mesh: Painted, path: Path) -> None:
         np.savetxt(file, atlas.uvs, "vt %.7f %.7f")
         np.savetxt(file, mesh.normals, "vn %.6f %.6f %.6f")
         np.savetxt(file, np.stack([mesh.faces, atlas.faces, mesh.faces], -1).reshape(-1, 9) + 1, "f" + " %d/%d/%d" * 3)
-
-
-def write_glb(mesh: Painted, path: Path) -> None:
-    """A mesh far from the origin is stored about its centre, and put in place by its node."""
-    assert not isinstance(mesh.looks, np.ndarray)
-    atlas = mesh.looks.atlas
-    offset = np.zeros(3) if fits_single_precision(mesh.vertices) else mesh.vertices.mean(0)
-    material = PBRMaterial(
-        baseColorTexture=Image.fromarray(mesh.looks.colour),
-        normalTexture=Image.fromarray(mesh.looks.normal),
-        metallicFactor=0.0,
-        roughnessFactor=1.0,
-    )
-    geometry = trimesh.Trimesh(
-        mesh.vertices[atlas.sources] - offset,
-        atlas.faces,
-        vertex_normals=mesh.normals[atlas.sources],
-        vertex_attributes={"_TANGENT": mesh.looks.tangents.astype(np.float32)},
-        visual=trimesh.visual.TextureVisuals(atlas.uvs, material),
-        process=False,
-    )
-    scene = trimesh.Scene()
-    scene.add_geometry(geometry, "mesh", "mesh", transform=trimesh.transformations.translation_matrix(offset))
-    scene.export(path, include_normals=True, tree_postprocessor=_name_tangents)
-
-
-def _name_tangents(tree: dict[str, Any]) -> None:
-    """trimesh writes tangents only as a private attribute."""
-    attributes = tree["meshes"][0]["primitives"][0]["attributes"]
-    attributes["TANGENT"] = attributes.pop("_TANGENT")
 
 
 WRITERS = {"ply": write_ply, "glb": write_glb, "obj": write_obj, "stl": write_stl}

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from adele_ns.errors import AdeleError
 
 Format = Literal["ply", "glb", "obj", "stl"]
+Material = Literal["pbr", "photographed"]
 Frame = Literal["input", "upright", "model"]
 
 TEXTURED_FORMATS = ("glb", "obj")
@@ -22,7 +23,9 @@ class ExportOptions:
     target_num_faces: int | None = None
     """The most triangles in any file. Without it, ply and stl keep the full mesh and glb and obj get 50,000."""
     texture_size: int = 2048
-    """The side of both textures in pixels, from 64 to 8192."""
+    """The side of the textures in pixels, from 64 to 8192."""
+    material: Material = "pbr"
+    """The glb's. pbr: for new light, with roughness and metalness. photographed: matte, with the photos' shading."""
     frame: Frame = "input"
     """input: the frame and units of your poses. upright: the same units, upright and centred. model: nerfstudio's."""
     crop: tuple[float, float, float, float, float, float] | None = None
@@ -52,6 +55,8 @@ class ExportOptions:
             raise AdeleError("--target-num-faces must be at least 4.")
         if not 64 <= self.texture_size <= 8192:
             raise AdeleError("--texture-size must be from 64 to 8192.")
+        if self.material not in get_args(Material):
+            raise AdeleError(f"--material must be one of {', '.join(get_args(Material))}.")
         if self.crop is not None and not all(self.crop[axis] < self.crop[axis + 3] for axis in range(3)):
             raise AdeleError("--crop takes the least x, y and z, then the greatest; each least must be the smaller.")
         if self.obb_center or self.obb_rotation or self.obb_scale:

@@ -1,13 +1,14 @@
-"""A colour texture and a tangent-space normal map: baking them, and reading them as a renderer would."""
+"""A mesh's colours, material and tangent-space normal map: baking them, and reading them as a renderer would."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from adele_ns.export.atlas import Atlas, texel_owners, unwrap, vertex_tangents
 from adele_ns.export.detail import Detail
+from adele_ns.export.material import material
+from adele_ns.export.paint import Painter, completed
 from adele_ns.export.vectors import unit
 from adele_ns.geometry.mesh import Mesh
 from adele_ns.geometry.tracer import interpolate
@@ -21,9 +22,11 @@ class Textures:
     tangents: np.ndarray
     """[M, 4]"""
     colour: np.ndarray
-    """[S, S, 3] uint8 sRGB."""
+    """[S, S, 3] uint8 sRGB, as photographed."""
     normal: np.ndarray
     """[S, S, 3] uint8, linear: red along the tangent, green up the image, blue along the vertex normal."""
+    material: tuple[np.ndarray, np.ndarray] | None = None
+    """Both [S, S, 3] uint8: the sRGB base colour; and occlusion, roughness and metalness."""
 
     def colours_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[N, 3] in 0..255."""
@@ -41,11 +44,11 @@ class Textures:
         return np.stack([map_coordinates(image[..., k], at, float, order=1, mode="nearest") for k in range(3)], -1)
 
 
-def bake(mesh: Mesh, detail: Detail, paint: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int) -> Textures:
-    """Textures that give a simplified mesh the normals of `detail`, and the colours that `paint` finds there."""
+def bake(mesh: Mesh, detail: Detail, painter: Painter, size: int, with_material: bool) -> Textures:
+    """Textures that give a simplified mesh the normals of `detail`, and the colours that `painter` finds there."""
     announce("Unwrapping")
     vertices, vertex_normals = array(mesh.vertices), unit(array(mesh.vertex_normals()))
-    atlas = unwrap(vertices, mesh.faces.numpy(), size)
+    atlas = unwrap(vertices, mesh.faces.numpy(), size, _seen_faces(mesh, detail, painter))
     tangents = vertex_tangents(atlas, vertices, vertex_normals)
     positions, frames = vertices[atlas.sources], _frames(atlas, tangents, vertex_normals)
     owners, weights = texel_owners(atlas, size)
@@ -65,7 +68,19 @@ def bake(mesh: Mesh, detail: Detail, paint: Callable[[np.ndarray, np.ndarray], n
     # The space between the charts repeats their nearest texels, so that mipmaps have no dark edges.
     rows, columns = distance_transform_edt(~owned, return_distances=False, return_indices=True)
     nearest = (np.cumsum(owned, dtype=np.int32) - 1).reshape(size, size)[rows, columns]
-    return Textures(atlas, tangents, paint(points, normals)[nearest], encoded[nearest])
+    colours = painter.colours(points, normals)
+    textures = Textures(atlas, tangents, completed(points, *colours).take(nearest, 0), encoded.take(nearest, 0))
+    if not with_material:
+        return textures
+    base, finish = material(detail, painter, points, normals, *colours)
+    return replace(textures, material=(base.take(nearest, 0), finish.take(nearest, 0)))
+
+
+def _seen_faces(mesh: Mesh, detail: Detail, painter: Painter) -> np.ndarray:
+    """[F] whether a triangle is seen near any of its corners."""
+    corners, normals = array(mesh.vertices[mesh.faces]), unit(array(mesh.area_normals()))
+    inset = (corners + corners.mean(1, keepdims=True)) / 2
+    return painter.sees(*detail.project(inset.reshape(-1, 3), normals.repeat(3, 0))).reshape(-1, 3).any(1)
 
 
 def _frames(atlas: Atlas, tangents: np.ndarray, vertex_normals: np.ndarray) -> np.ndarray:

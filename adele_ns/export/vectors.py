@@ -51,9 +51,18 @@ def length(v: Vector) -> float:
 def unit(vectors: np.ndarray) -> np.ndarray:
     """[..., 3] scaled to length one. Zero, as on a triangle without area, becomes +z."""
     sizes = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
+    if sizes.all():
+        return vectors / sizes
     return np.where(sizes > 0, vectors, np.array([0, 0, 1], vectors.dtype)) / np.where(sizes > 0, sizes, 1)
 
 
 def perpendicular(normals: np.ndarray) -> np.ndarray:
     """[N, 3] some unit vector at right angles to each."""
     return unit(np.cross(normals, np.eye(3, dtype=normals.dtype)[np.abs(normals).argmin(-1)]))
+
+
+def spiral(count: int, lowest: float = -1.0, highest: float = 1.0) -> np.ndarray:
+    """[count, 3] unit vectors, spread evenly between two heights."""
+    z = highest + (lowest - highest) * (np.arange(count) + 0.5) / count
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)

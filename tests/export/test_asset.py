@@ -41,7 +41,8 @@ def read_glb(path):
     for name, index in primitive["attributes"].items():
         accessor = tree["accessors"][index]
         parts[name] = np.frombuffer(stored(accessor), "<f4").reshape(accessor["count"], -1)
-    parts["faces"] = np.frombuffer(stored(tree["accessors"][primitive["indices"]]), "<u4").reshape(-1, 3)
+    indices = tree["accessors"][primitive["indices"]]
+    parts["faces"] = np.frombuffer(stored(indices), {5123: "<u2", 5125: "<u4"}[indices["componentType"]]).reshape(-1, 3)
     for name, use in (
         ("colour", material["pbrMetallicRoughness"]["baseColorTexture"]),
         ("bumps", material["normalTexture"]),
@@ -69,7 +70,7 @@ def sample_glb(path, weights):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory, shapes, ring, ring_views, model_to_input):
-    folder, options = tmp_path_factory.mktemp("asset"), ExportOptions(FORMATS, 600, 512)
+    folder, options = tmp_path_factory.mktemp("asset"), ExportOptions(FORMATS, 600, 512, material="photographed")
     run, held_out = shapes.StandIn(ring, torch.zeros_like), shapes.photograph(ring, 3, (-0.5, 0.6))
     return folder, export_asset(run, model_to_input, folder, options, ring_views, held_out)
 
@@ -272,6 +273,7 @@ def test_seen_share_and_filter_match_the_cap_that_a_camera_sees(tmp_path, shapes
         ({"target_num_faces": 0}, "at least 4"),
         ({"target_num_faces": 6}, "Raise --target-num-faces"),
         ({"texture_size": 10**5}, "--texture-size"),
+        ({"material": "shiny"}, "--material"),
         ({"crop": (0, 0, 0, 1, 1, np.nan)}, "least x"),
         ({"crop": (0, 0, 0, 1, 1, 1)}, "the mesh spans"),
         ({"crop": (-0.1, -0.1, -0.1, 0.1, 0.1, 0.1), "frame": "model"}, "Nothing lies"),
