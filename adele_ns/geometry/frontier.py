@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from adele_ns.geometry.cameras import Pinholes
+from adele_ns.geometry.patches import square_offsets
 from adele_ns.geometry.tracks import Tracks
 from adele_ns.geometry.views import Views
 
@@ -65,5 +66,5 @@ def _hull(rgba: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
     lines = inside[rows].byte()
     ends = torch.stack([torch.cat([lines.argmax(1), lines.shape[1] - 1 - lines.flip(1).argmax(1)]), rows.repeat(2)], 1)
     outermost = ends[(ends.float() @ ways.T).argmax(0)]
-    x, y = (outermost + (2 * ways).round().long() + 2).unbind(1)
-    return outermost + 0.5, pad(usable, (2, 2, 2, 2))[y, x]
+    x, y = (outermost[:, None] + 2 * square_offsets(3, rgba.device).long() + 2).unbind(-1)
+    return outermost + 0.5, pad(usable, (2, 2, 2, 2))[y, x].all(1)

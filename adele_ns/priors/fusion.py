@@ -14,6 +14,7 @@ from adele_ns.geometry.views import Views
 from adele_ns.priors.bodies import shown_bodies
 from adele_ns.priors.hull import dissent, needed_by_silhouettes, slack, visual_hull
 from adele_ns.priors.least_surface import emptiness
+from adele_ns.priors.reflections import without_reflections
 from adele_ns.priors.stereo import DepthMaps
 from adele_ns.priors.voxels import look_up
 
@@ -113,11 +114,12 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     rejection = torch.ones_like(centres[0])
     rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
     possible, hull = rejection < 1, rejection <= slack(views)
-    tally = _tally(maps, centres, side, possible)
+    matte = (maps.maps[maps.textured] > 0).float().mean() > MATTE
+    tally = _tally(maps if matte else without_reflections(maps, hull, side), centres, side, possible)
     likely, matched = _GUESS * (2 * emptiness(tally[0].clamp(-CAP, CAP), hull) - 1), tally[0] < -1
     solid = hull & (_blurred((tally[0] + likely) * hull) < 0)
     seen_through = (_blurred((tally[0] - 0.9) * hull) > 1) | ~hull
-    if views.masks_are_estimated and (maps.maps[maps.textured] > 0).float().mean() > MATTE:
+    if views.masks_are_estimated and matte:
         enclosed, seen_through = _fuse_by_stereo(maps, centres, tally, possible)
         solid = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))
     rest = possible & ~solid

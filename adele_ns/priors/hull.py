@@ -114,6 +114,9 @@ def needed_by_silhouettes(
     claims, chosen = torch.zeros_like(others[0]), farthest_views(views.cameras, MAX_VIEWS).tolist()
     for view in chosen:
         shares, blocks = silhouette_blocks(views, view, torch.cat([solid, others], 1), blur)
-        shares[blocks[: solid.shape[1]]] = 0
+        explained = torch.zeros_like(shares).index_fill_(0, blocks[: solid.shape[1]], 1)
+        if views.masks_are_estimated:  # a rim that is a pixel or two too wide is no thin part
+            explained[:-1] = max_pool2d(explained[:-1].view(1, views.usable.shape[1] // blur, -1), 3, 1, 1).flatten()
+        shares *= 1 - explained
         claims += shares[blocks[solid.shape[1] :]] > 0.5
     return claims >= 3 + 2 * len(chosen) * against

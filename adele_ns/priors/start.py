@@ -66,8 +66,7 @@ def start_shape(
     """
     focus = torch.zeros_like(extent)
     if depths:
-        nowhere = torch.zeros_like(depths.maps, dtype=torch.bool)
-        maps = DepthMaps(depths.cameras, depths.maps, textured=nowhere, plain=nowhere, glare=nowhere)
+        maps = DepthMaps.given(depths)
     elif views.has_masks:
         maps = estimate_depths(views, focus, extent, DEPTH_SAMPLES, generator)
     else:

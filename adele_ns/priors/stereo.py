@@ -14,7 +14,7 @@ from adele_ns.geometry.region import box_span
 from adele_ns.geometry.texture import texture
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.patches import Patches, correlate
-from adele_ns.priors.confirmation import trusted
+from adele_ns.priors.confirmation import confirmed_depths, sheets
 
 MAX_VIEWS = 64
 SOURCES = 8
@@ -41,6 +41,14 @@ class DepthMaps(Depths):
     """[V, H, W] where the subject has too little texture for that."""
     glare: Tensor
     """[V, H, W] where the photo is burnt out, unless that looks like its backdrop."""
+    slight: Tensor
+    """[V, H, W] where a depth has too few like it around to rule out a reflection."""
+    lit: Tensor
+    """[V, H, W] where the subject is brighter than most of it. Highlights are, and hollows are not."""
+
+    @staticmethod
+    def given(depths: Depths) -> "DepthMaps":
+        return DepthMaps(depths.cameras, depths.maps, *[torch.zeros_like(depths.maps, dtype=torch.bool)] * 5)
 
 
 def farthest_views(cameras: Pinholes, count: int) -> Tensor:
@@ -128,6 +136,11 @@ def _glare(images: Tensor) -> Tensor:
     return burnt & (rim.float().mean(1) < 0.25)[:, None, None]
 
 
+def _lit(images: Tensor, nodes: Tensor) -> Tensor:
+    peaks = max_pool2d(avg_pool2d(images, STRIDE) * nodes, 3, 1, 1)
+    return peaks >= peaks.masked_fill(~nodes, torch.nan).flatten(1).nanmedian(1).values[:, None, None]
+
+
 def estimate_depths(
     views: Views, focus: Tensor, extent: Tensor | None, samples: int, generator: Generator
 ) -> DepthMaps:
@@ -180,4 +193,7 @@ def estimate_depths(
         textured[part][nodes[part]] = grain > _LEAST_GRAIN
         depths[part][nodes[part]] = torch.where(scores > LEAST_SCORE, 1 / inverse, 0)
     found = Depths(cameras.shrunk(STRIDE), depths)
-    return DepthMaps(found.cameras, depths * trusted(found, others), textured, nodes & ~textured, _glare(images))
+    confirmed = confirmed_depths(found, others)
+    kept, broad = sheets(found, confirmed)
+    lit, plain = _lit(images, nodes), nodes & ~textured
+    return DepthMaps(found.cameras, depths * kept, textured & (kept | ~confirmed), plain, _glare(images), ~broad, lit)

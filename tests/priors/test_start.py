@@ -51,7 +51,7 @@ def test_the_shadow_behind_a_subject_seen_from_one_side_is_not_solid(shapes):
     depths = rasterise(shapes.mesh(lambda points: shapes.ball(points, 0.4)), cameras)[1].nan_to_num(posinf=9)
     nowhere, extent = torch.zeros_like(depths, dtype=torch.bool), torch.tensor([0.6, 0.6, 1])
     views = Views(cameras, torch.empty(0), nowhere, has_masks=False)
-    solid, *_ = fuse(views, DepthMaps(cameras, depths, nowhere, nowhere, nowhere), *voxel_centres(extent, 64**3))
+    solid, *_ = fuse(views, DepthMaps.given(Depths(cameras, depths)), *voxel_centres(extent, 64**3))
     places = torch.tensor([[0, 0, 0.35], [0, 0, 0], [0, 0, -0.6]])
     assert voxel_values(torch.from_numpy(solid), extent, places).tolist() == [True, True, False]
 
@@ -76,7 +76,7 @@ def test_a_scenes_region_is_a_cube_of_one_and_a_half_camera_distances(shapes):
 
 def exact_maps(shapes, distance, cameras, background=0):
     depths = rasterise(shapes.mesh(distance, 0.02), cameras)[1].nan_to_num(posinf=background)
-    return DepthMaps(cameras, depths, *[torch.zeros_like(depths, dtype=torch.bool)] * 3)
+    return DepthMaps.given(Depths(cameras, depths))
 
 
 def solid_at(fused, *places):

@@ -21,7 +21,7 @@ from adele_ns.diagnostics.check import Check
 from adele_ns.errors import AdeleError
 from adele_ns.geometry.similarity import align
 from adele_ns.sources import registration
-from adele_ns.sources.features import Features
+from adele_ns.sources.features import Features, backdrop
 from adele_ns.sources.inputs import Inputs
 from adele_ns.sources.pose_check import require_fitting_poses
 from adele_ns.sources.view_graph import ViewGraph
@@ -147,6 +147,13 @@ def test_poses_that_fold_a_chain_or_collapse_are_rejected_but_drift_and_strays_a
     for chain in true / 10, true * 1.2:
         assert registration._fault(ring(true + 120 * (true == 200)), [ring(chain)]) is None
     assert "collapsed" in registration._fault(ring(0 * true), [])
+
+
+def test_a_background_that_slides_is_a_backdrop_and_a_floor_that_is_walked_round_is_not():
+    here = np.random.default_rng(0).random((300, 2)) * 1200
+    turn = Rotation.from_euler("z", 4, degrees=True).as_matrix()[:2, :2]
+    assert backdrop(here, here + [40, 2] + here % 3, 1200)
+    assert not backdrop(here, here @ turn, 1200) and not backdrop(here[:0], here[:0], 1200)
 
 
 def test_photos_that_share_features_look_alike():

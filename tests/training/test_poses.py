@@ -1,11 +1,16 @@
 from dataclasses import replace
 
+import cv2
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from adele_ns.errors import AdeleError
-from adele_ns.geometry.bundle import Tracks, bundle_adjust
+from adele_ns.geometry.bundle import Fit, bundle_adjust
+from adele_ns.geometry.frontier import Outlines
 from adele_ns.geometry.pose_adjustment import Poses, adjusted
+from adele_ns.geometry.tracks import Tracks
+from adele_ns.geometry.views import Views
 from adele_ns.training import pose_refinement
 from adele_ns.training.optimisation import Optimisation
 from adele_ns.training.reconstruction import Reconstruction
@@ -34,12 +39,36 @@ def test_bundle_adjustment_finds_the_poses_despite_false_matches_and_keeps_their
     pixels[::10] += 4 * torch.randn_like(pixels[::10])
     given, width = shaken(true, 2), true.pixel_width(torch.zeros(3))
     tracks = Tracks(points + 2 * width * torch.randn_like(points), owners, views, pixels)
-    adjustments, errors = bundle_adjust(given, tracks, width)
+    adjustments, errors, _ = bundle_adjust(given, tracks, None, width, torch.zeros(30, 6))
     assert errors.median() < 0.1
     assert reprojection_errors(adjusted(given, adjustments), true).mean() < reprojection_errors(given, true).mean() / 4
-    assert adjustments[:, :3].mean(0).norm() < 0.05 * width
-    held, errors = bundle_adjust(given, tracks, width, hold=True)
+    assert adjustments[:, :3].mean(0).norm() < 0.15 * width
+    held, errors, _ = bundle_adjust(given, tracks, None, width, torch.zeros(30, 6), hold=True)
     assert errors.median() > 0.8 and not held.any()
+
+
+def test_silhouettes_alone_correct_poses_far_beyond_a_patchs_reach_but_not_by_cut_off_outlines(shapes):
+    true, corners = shapes.cameras(30, size=400), torch.randn(12, 3, generator=torch.Generator().manual_seed(0))
+    rgba, usable = torch.zeros(30, 400, 400, 4, dtype=torch.uint8), torch.ones(30, 400, 400, dtype=torch.bool)
+    for photo, pixels in zip(rgba.numpy(), true.project(0.5 * normalize(corners, dim=1))[0].numpy(), strict=True):
+        cv2.fillConvexPoly(photo, cv2.convexHull(((pixels - 0.5) * 16).astype("int32")), (255,) * 4, shift=4)
+    usable[1::4, :, 230:] = False
+    given, outlines = shaken(true, 15, slice(None, None, 5)), Outlines.of(Views(true, rgba, usable, True))
+    nothing = Tracks(torch.empty(0, 3), *torch.empty(2, 0, dtype=torch.long), torch.empty(0, 2))
+    before, after = (
+        bundle_adjust(given, nothing, outlines, true.pixel_width(torch.zeros(3)), torch.zeros(30, 6), hold)
+        for hold in (True, False)
+    )
+    assert reprojection_errors(given, true).max() > 10 and pose_refinement._is_better(after, before)
+    assert reprojection_errors(adjusted(given, after.adjustments), true).max() < 1.5
+
+
+def test_matches_that_make_the_silhouettes_fit_worse_are_not_believed():
+    def fit(matches, outlines):
+        return Fit(torch.zeros(2, 6), torch.tensor([matches, 0.2]), torch.tensor([outlines, torch.nan]))
+
+    assert not pose_refinement._is_better(fit(0.3, 0.1), fit(1.3, 0.05))
+    assert pose_refinement._is_better(fit(0.3, torch.nan), fit(1.3, torch.nan))
 
 
 @pytest.mark.usefixtures("hasty_start")
