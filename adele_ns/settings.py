@@ -54,7 +54,7 @@ class VolumeSettings:
 
     hand_over: tuple[float, float] = (0.05, 0.15)
     """When its weight starts to pass to the mesh renderer, and when it has."""
-    weight: float = 0.5
+    weight: float = 0.0
     """Its weight until then; the mesh renderer has the rest."""
     occupancy_resolution: int = 64
     """Cells across the grid that skips empty space."""
@@ -74,10 +74,10 @@ class MeshSettings:
     """Steps that share one extraction and rasterisation."""
     pixels: int | None = 4096
     """Pixels shaded in a step; None takes the views whole."""
-    max_offsets: int = 3
+    max_offsets: int = 1
     """Most colour samples along a pixel's ray; 1 turns depth-offset sampling off."""
     coarse_patches: tuple[float, float] = (0.25, 0.5)
-    """Until when patches are four times as wide, and until when twice."""
+    """Until when a glossy or plain subject's patches are four times as wide, and until when twice."""
     normal_gradient: float = 0.5
     """The share of their gradient that the triangles' normals pass on to the shape."""
 
@@ -198,11 +198,12 @@ _PAPER = Settings(
     ),
     volume=VolumeSettings(
         hand_over=(1000 / 4500, 3000 / 4500),
+        weight=0.5,
         occupancy_resolution=128,
         samples_per_ray=1280,
         samples_per_step=256 * 1280,
     ),
-    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, normal_gradient=1.0),
+    mesh=MeshSettings(views=4, steps_per_mesh=1, pixels=None, max_offsets=3, normal_gradient=1.0),
     grid=GridSettings(
         refinement="gradient",
         start_points=250_000,
@@ -231,7 +232,8 @@ _SCENE = Settings(
         colour_grid=HashGridSettings(levels=8, log2_size=19, coarsest=24, finest=2048, cell_pixels=1.0),
         embedding=8,
     ),
-    mesh=MeshSettings(views=6, pixels=8192),
+    volume=VolumeSettings(weight=0.5),
+    mesh=MeshSettings(views=6, pixels=8192, max_offsets=3),
     grid=GridSettings(start_points=200_000, max_points=500_000, refine=(0.4, 0.8)),
     max_faces=1_000_000,
 )

@@ -20,16 +20,11 @@ from torch.optim import Optimizer
 from adele_ns.capture.options import ParsingOptions
 from adele_ns.errors import AdeleError
 from adele_ns.host.options import TrainerOptions
-from adele_ns.settings import LossSettings, MeshSettings
 
 TAG = "tag:yaml.org,2002:python/"
 ADELE_CONFIG = re.compile(rb"!!python/object:adele_ns\.(host|settings)\.")
 SETTINGS_MODULES = ("adele_ns.settings", "adele_ns.kernels.choice")
-FORMAT_1: dict[type, dict[str, Any]] = {
-    ParsingOptions: {"colmap_model": "first", "strays_set_the_frame": True},
-    MeshSettings: {"coarse_patches": (0.0, 0.0)},
-    LossSettings: {"bending": 0.0},
-}
+FORMAT_1_PARSING = {"colmap_model": "first", "strays_set_the_frame": True}
 """What runs did before they stored these options."""
 UNPICKLING_MODULES = ("nerfstudio.data.dataparsers.minimal_dataparser",)
 
@@ -62,8 +57,8 @@ def _build_config(loader: ConfigLoader, path: str, node: Any) -> Any:
     if not known:
         raise ValueError(f"{path} is not a config that ADELE opens")
     stored = loader.construct_mapping(node, deep=True)
-    for base in kind.__mro__:
-        stored = FORMAT_1.get(base, {}) | stored
+    if issubclass(kind, ParsingOptions):
+        stored = FORMAT_1_PARSING | stored
     name = stored.pop("_target", None)
     config = kind(**{str(key): value for key, value in stored.items() if not isinstance(value, _Name)})
     target = _imported(name) if isinstance(name, _Name) else None

@@ -45,6 +45,8 @@ class Fused(NamedTuple):
     """Near surfaces that stereo matched, or lesser pieces that the silhouettes need."""
     dropped: int
     """How many pieces the photos do not show."""
+    glossy: bool
+    """Whether silhouettes show a subject on which stereo often fails."""
 
 
 def _tally(maps: DepthMaps, centres: Tensor, side: float, possible: Tensor) -> Tensor:
@@ -104,6 +106,10 @@ def _skin(solid: Tensor) -> Tensor:
     return solid & ~torch.from_numpy(ndimage.binary_erosion(solid.cpu().numpy())).to(solid.device)
 
 
+def _is_matte(maps: DepthMaps) -> bool:
+    return bool((maps.maps[maps.textured] > 0).float().mean() > MATTE)
+
+
 def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float, blur: int) -> tuple[Tensor, ...]:
     """What the silhouettes leave is solid, but for the hollows that views see into.
 
@@ -114,7 +120,7 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     rejection = torch.ones_like(centres[0])
     rejection.view(-1)[kept] = torch.where(shares >= 0.2, against / shares, 1)
     possible, hull = rejection < 1, rejection <= slack(views)
-    matte = (maps.maps[maps.textured] > 0).float().mean() > MATTE
+    matte = _is_matte(maps)
     tally = _tally(maps if matte else without_reflections(maps, hull, side), centres, side, possible)
     likely, matched = _GUESS * (2 * emptiness(tally[0].clamp(-CAP, CAP), hull) - 1), tally[0] < -1
     solid = hull & (_blurred((tally[0] + likely) * hull) < 0)
@@ -183,4 +189,4 @@ def fuse(views: Views, maps: DepthMaps, centres: Tensor, side: float) -> Fused:
     shown = max_pool3d(shown[None].float(), 3, 1, 1)[0] > 0
     shown_areas = torch.bincount(labels[skin & shown], minlength=count + 1).cpu().numpy() * pixels**2
     kept = shown_bodies(areas, np.minimum(shown_areas, areas))
-    return Fused(kept[pieces], seen_through, shown, count - int(kept.sum()))
+    return Fused(kept[pieces], seen_through, shown, count - int(kept.sum()), views.has_masks and not _is_matte(maps))

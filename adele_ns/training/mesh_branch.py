@@ -55,6 +55,8 @@ class MeshBranch:
         self.ncc = MultiViewNCC(views)
         self.seen_through = torch.zeros(1, 1, 1, dtype=torch.bool, device=generator.device)
         """Voxels across the region that stereo found empty."""
+        self.glossy = False
+        """Whether patches compare the photos' texture. On a matte subject the photos themselves say more."""
         self.forget()
 
     def forget(self) -> None:
@@ -89,9 +91,10 @@ class MeshBranch:
         if resumed and torch.equal(outline.pixels, saved["pixels"]):  # another device or rank draws others
             outline = replace(outline, near=saved["near"], far=saved["far"])
         self.ncc.remember(raster)
-        patches, trust = None, torch.zeros_like(interior.depths)
+        patches, trust = None, torch.full_like(interior.depths, not self.glossy)
         if self.weights.patches:
-            patches = self.ncc.patches(raster, interior, generator, patch_scale)
+            patches = self.ncc.patches(raster, interior, generator, patch_scale if self.glossy else None)
+        if patches and self.glossy:
             trust = local_trust(patches, interior, self.model.local_pixel_width)
         # Sampled losses are means over the subject, so that their balance does not depend on its size in the picture.
         averaged = max(covered if pixels else int(batch.usable.count_nonzero()), 1)
@@ -107,10 +110,12 @@ class MeshBranch:
             interrupted = vars(draws.surface) | {"mesh": list(vars(draws.surface.mesh).values())}
             interrupted |= {name: getattr(draws, name) for name in ("serial", "seed", "scale", "served")}
             interrupted |= {name: getattr(draws.outline, name) for name in ("pixels", "near", "far")}
-        return {"seen_through": self.seen_through, "depths": self.ncc.depths, "interrupted": interrupted}
+        state = {"seen_through": self.seen_through, "glossy": self.glossy, "depths": self.ncc.depths}
+        return state | {"interrupted": interrupted}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.seen_through, self._interrupted = state["seen_through"], state.get("interrupted", {})
+        self.glossy = state.get("glossy", False)
         if "depths" in state:  # which format 1 left out if no loss needed them
             self.ncc.depths.copy_(state["depths"])
 
@@ -182,7 +187,7 @@ class MeshBranch:
         if weights.smoothness or weights.carving or weights.thickness:
             vertices = draws.surface.mesh.vertices
             terms |= regularity(self.model, vertices, outputs["hits"], self.seen_through, self.generator)
-        if weights.bending:
+        if weights.bending and self.glossy:
             terms["bending"] = weights.bending * bending(self.model, outputs["hits"], outputs["trust"], self.generator)
         if weights.fairness:
             terms["fairness"] = weights.fairness * losses.fairness(self._triangles(draws.surface, samples.faces))

@@ -128,7 +128,7 @@ class Optimisation:
             if model.settings.start == "stereo":
                 depths = depths and Depths(region.local_cameras(depths.cameras), depths.maps / region.scale)
                 voxel, fused = start_shape(model.field, views, depths, region.extent, self.generator)
-                self.mesh.seen_through, model.shown = fused.seen_through, fused.shown
+                self.mesh.seen_through, self.mesh.glossy, model.shown = fused.seen_through, fused.glossy, fused.shown
                 model.dropped_pieces.fill_(fused.dropped)
                 model.field.log_sharpness.data.fill_(-math.log(voxel))
             self.densification.start()
