@@ -105,9 +105,12 @@ def train(call):
 
 @pytest.fixture
 def run(train, tmp_path_factory, monkeypatch):
-    """The folder of a run with exact masks, which the first test to ask for it trains. It always adjusts its poses."""
-    for name, value in {"_GAIN": 0, "_HARMLESS": 0, "_LEAST_MATCHES": 5}.items():
-        monkeypatch.setattr(pose_refinement, name, value)
+    """The folder of a run with exact masks, which the first test to ask for it trains.
+
+    It always adjusts its poses, and takes its subject for glossy.
+    """
+    monkeypatch.setattr(pose_refinement, "_is_better", lambda *_: True)
+    monkeypatch.setattr("adele_ns.priors.fusion.MATTE", 1)
     folder = tmp_path_factory.getbasetemp() / "second-device"
     if not folder.exists():
         folder.mkdir()
