@@ -30,15 +30,16 @@ def resumed(earlier, device):
 
 
 @pytest.mark.parametrize(("preset", "masks"), CASES)
-def test_no_tensor_is_made_on_the_default_device(shapes, tiny, preset, masks):
+def test_no_tensor_is_made_on_the_default_device(shapes, tiny, monkeypatch, preset, masks):
     """On a GPU that would be the CPU. Here it is one that holds no data, so that any use of it fails."""
     views = shapes.views(shapes.cup, size=48, masks=masks)
+    monkeypatch.setattr("adele_ns.priors.fusion.MATTE", 1)  # which takes every subject with masks for glossy
     optimisation = Optimisation(Reconstruction(tiny(preset)), views, 12, 0)
     with torch.device("meta"):
         optimisation.start()
         losses = [optimisation.step(step) for step in range(12)]
         picture = optimisation.model.render(views.cameras[:1])
-    assert {"volume_colour", "mesh_colour", "mesh_outline"} <= set(losses[0])
+    assert {"mesh_colour", "mesh_outline", "mesh_bending" if preset == "adele" else "volume_colour"} <= set(losses[0])
     assert picture.isfinite().all() and picture.std() > 0
 
 

@@ -116,7 +116,7 @@ def test_crops_give_the_samples_and_patches_of_the_whole_views(shapes, tiny):
     optimisation = started(tiny("adele"), shapes.views(shapes.cup, size=64), 10)
     whole, draws = optimisation.sampler.batch(0), []
     for batch in whole, whole.cropped(2, 4, 60, 58):
-        optimisation.mesh.rasterise(batch)
+        optimisation.mesh.rasterise(batch, 1)
         draws.append(optimisation.mesh.draws)
     assert (draws[0].interior.pixels == draws[1].interior.pixels).float().mean() > 0.99
     assert (draws[0].patches.relief - draws[1].patches.relief).abs().median() < 1e-6
