@@ -77,8 +77,12 @@ def _track(raster: Raster, ncc: MultiViewNCC, generator: Generator) -> Tracks:
 
 
 def _is_better(after: Fit, before: Fit) -> bool:
-    """Clearly so for some view. Highlights can mislead patches, so the silhouettes must not fit worse."""
-    by_matches = before.matches > (_GAIN * after.matches).clamp(min=_HARMLESS)
+    """Clearly so for some view. Highlights can mislead patches, so the silhouettes must not fit worse.
+
+    Where most views have too few matches, those of the rest are highlights too.
+    """
+    textured = 2 * before.matches.isfinite().sum() >= len(before.matches)
+    by_matches = textured & (before.matches > (_GAIN * after.matches).clamp(min=_HARMLESS))
     by_outlines = before.outlines > (_GAIN * after.outlines).clamp(min=_HARMLESS_OUTLINE)
     return bool((by_matches | by_outlines).any() and not after.outlines.nanmean() > before.outlines.nanmean())
 

@@ -71,6 +71,11 @@ def test_matches_that_make_the_silhouettes_fit_worse_are_not_believed():
     assert pose_refinement._is_better(fit(0.3, torch.nan), fit(1.3, torch.nan))
 
 
+def test_matches_in_a_few_views_of_a_plain_subject_are_not_believed():
+    before, after = (torch.tensor([error, torch.nan, torch.nan]) for error in (0.8, 0.2))
+    assert not pose_refinement._is_better(*(Fit(torch.zeros(3, 6), each, each * 0) for each in (after, before)))
+
+
 @pytest.mark.usefixtures("hasty_start")
 @pytest.mark.parametrize("pixels", [0, 2])
 def test_training_corrects_shaken_poses_and_leaves_true_ones_alone(shapes, tiny, monkeypatch, pixels):
