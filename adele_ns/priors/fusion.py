@@ -32,6 +32,7 @@ MATTE = 0.9
 """Where stereo matches this share of the textured pixels, what it cannot match is a hollow and no highlight."""
 _GUESS = 1.2  # the vote of the least surface: it outweighs one view
 _PLAIN_VIEWS = 4  # that must show something plain at a voxel for silhouettes to decide it all the same
+_SHADOW_BLUR = 4.0  # voxels: what is out of sight is filled smoothly, and stops short of the lines of sight
 _WALK_STEPS = 60
 _CHUNK = 2**17
 
@@ -75,6 +76,23 @@ def _count(maps: DepthMaps, points: Tensor, side: float) -> Tensor:
     return tally
 
 
+def _nearest(maps: DepthMaps, view: int, points: Tensor) -> Tensor:
+    """[H, W] a view's depth map of points [3, N], with 1e9 where there is none."""
+    pixels = torch.arange(maps.maps[0].numel(), device=points.device).view(maps.maps.shape[1:])
+    pixel, depth, inside = look_up(pixels, maps.cameras[view : view + 1], points)
+    nearest = points.new_full((pixels.numel(),), 1e9)
+    return nearest.scatter_reduce_(0, pixel, depth.masked_fill(~inside, 1e9), "amin").view_as(pixels)
+
+
+def out_of_sight(maps: DepthMaps, solid: Tensor, points: Tensor) -> Tensor:
+    """[N] the points [3, N] that solid ones [3, M] hide from every view, or from all but one."""
+    sightings = torch.zeros_like(points[0])
+    for view in range(len(maps.maps)):
+        surface, depth, inside = look_up(_nearest(maps, view, solid), maps.cameras[view : view + 1], points)
+        sightings += inside & (depth < surface)
+    return sightings < 2
+
+
 def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor) -> Tensor:
     """[N] votes that points [3, N] are empty because textured rays without a match pass them before any certain one.
 
@@ -82,14 +100,9 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor) -> Tensor
     A ray that meets nothing certain may only be blurred, so it empties nothing.
     """
     votes = torch.zeros_like(points[0])
-    pixels = torch.arange(maps.maps[0].numel(), device=points.device).view(maps.maps.shape[1:])
     for view, unmatched in enumerate(maps.textured & (maps.maps == 0)):
         camera = maps.cameras[view : view + 1]
-        pixel, depth, inside = look_up(pixels, camera, certain)
-        nearest = points.new_full((pixels.numel(),), 1e9).scatter_reduce_(
-            0, pixel, depth.masked_fill(~inside, 1e9), "amin"
-        )
-        reach = -max_pool2d(-nearest.view(1, *pixels.shape), 3, 1, 1)[0]
+        reach = -max_pool2d(-_nearest(maps, view, certain)[None], 3, 1, 1)[0]
         reach *= unmatched & (reach < 1e9)
         for first in range(0, len(votes), _CHUNK):
             part = slice(first, first + _CHUNK)
@@ -98,8 +111,8 @@ def _unmatched_votes(maps: DepthMaps, points: Tensor, certain: Tensor) -> Tensor
     return votes
 
 
-def _blurred(votes: Tensor) -> Tensor:
-    return torch.from_numpy(ndimage.gaussian_filter(votes.clamp(-CAP, CAP).cpu().numpy(), 1.0)).to(votes.device)
+def _blurred(votes: Tensor, sigma: float = 1.0) -> Tensor:
+    return torch.from_numpy(ndimage.gaussian_filter(votes.clamp(-CAP, CAP).cpu().numpy(), sigma)).to(votes.device)
 
 
 def _skin(solid: Tensor) -> Tensor:
@@ -127,7 +140,11 @@ def _fuse_with_masks(views: Views, maps: DepthMaps, centres: Tensor, side: float
     seen_through = (_blurred((tally[0] - 0.9) * hull) > 1) | ~hull
     if views.masks_are_estimated and matte:
         enclosed, seen_through = _fuse_by_stereo(maps, centres, tally, possible)
-        solid = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))
+        carved = (enclosed & (hull | matched)) | (solid & (tally[4] >= _PLAIN_VIEWS))
+        opened = solid & ~carved  # what no photo sees into is no hollow: an underside stays whole
+        hidden = carved.masked_scatter(opened, out_of_sight(maps, centres[:, carved], centres[:, opened]))
+        solid = carved | (hidden & (_blurred(hidden.float(), _SHADOW_BLUR) > 0.9))
+        seen_through &= ~solid
     rest = possible & ~solid
     solid[rest] = needed_by_silhouettes(views, centres[:, _skin(solid)], centres[:, rest], blur, rejection[rest])
     return solid, matched, seen_through

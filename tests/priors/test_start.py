@@ -9,7 +9,7 @@ from adele_ns.geometry.region import box_distance, voxel_values
 from adele_ns.geometry.views import Views
 from adele_ns.kernels.raster import rasterise
 from adele_ns.priors import stereo
-from adele_ns.priors.fusion import fuse
+from adele_ns.priors.fusion import fuse, out_of_sight
 from adele_ns.priors.hull import needed_by_silhouettes
 from adele_ns.priors.region import find_region
 from adele_ns.priors.stereo import DepthMaps, estimate_depths
@@ -54,6 +54,14 @@ def test_the_shadow_behind_a_subject_seen_from_one_side_is_not_solid(shapes):
     solid, *_ = fuse(views, DepthMaps.given(Depths(cameras, depths)), *voxel_centres(extent, 64**3))
     places = torch.tensor([[0, 0, 0.35], [0, 0, 0], [0, 0, -0.6]])
     assert voxel_values(torch.from_numpy(solid), extent, places).tolist() == [True, True, False]
+
+
+def test_the_inside_of_a_shell_that_is_open_below_is_out_of_sight_from_above(shapes):
+    cameras = shapes.cameras(40, size=48)
+    cameras, points = cameras[cameras.eyes[:, 2] > 0.5], voxel_centres(EXTENT, 64**3)[0].flatten(1)
+    dome = points[:, ((points.norm(dim=0) - 0.45).abs() < 0.06) & (points[2] > -0.2)]
+    maps = DepthMaps.given(Depths(cameras, torch.zeros(len(cameras), 48, 48)))
+    assert out_of_sight(maps, dome, torch.tensor([[0, 0, 0.1], [0, 0, 0.6]]).T).tolist() == [True, False]
 
 
 def test_sparse_points_lead_stereo_to_the_surface(shapes, views, monkeypatch):
